@@ -1,0 +1,1 @@
+"""All the dashboard's SQL."""

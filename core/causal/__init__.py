@@ -1,0 +1,1 @@
+"""What features do inside the running model."""

@@ -1,0 +1,48 @@
+"""Choose the places where a feature is tested."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cognates.core.features import Features
+from cognates.core.segments import expand, rank_within
+
+
+class Contexts(NamedTuple):
+    """Ordered by feature. All three are [contexts]."""
+
+    features: np.ndarray
+    rows: np.ndarray  # of the activation index
+    values: np.ndarray  # the feature's activation there
+
+    def take(self, which: np.ndarray) -> Contexts:
+        return Contexts(self.features[which], self.rows[which], self.values[which])
+
+
+def all_contexts(side: Features) -> Contexts:
+    """Every firing, each feature's strongest first."""
+    firings = Contexts(expand(side.firings)[0], side.index.indices, side.index.data)
+    return firings.take(np.lexsort((-firings.values, firings.features)))
+
+
+def spread_contexts(side: Features, count: int, rng: np.random.Generator) -> Contexts:
+    """Up to `count` for each feature, strongest first: one from each equal slice of its firings."""
+    counts = np.minimum(side.firings, count)
+    features, slices = expand(counts)
+    firings, parts = side.firings[features].astype(np.int64), counts[features]
+    places = rng.integers(slices * firings // parts, (slices + 1) * firings // parts)
+    return all_contexts(side).take(side.index.indptr[features] + places)
+
+
+def common_contexts(side: Features, count: int | None, priority: np.ndarray) -> Contexts:
+    """Each feature's `count` firings of lowest finite priority [rows].
+
+    Dictionaries that share the priorities sample the same tokens wherever their features agree.
+    """
+    firings = Contexts(expand(side.firings)[0], side.index.indices, side.index.data)
+    firings = firings.take(np.isfinite(priority[firings.rows]))
+    if count is None:
+        return firings
+    return firings.take(rank_within(firings.features, priority[firings.rows]) < count)

@@ -1,0 +1,72 @@
+"""What the causal measurements need from a language model, at one hook."""
+
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+import numpy as np
+from torch import Tensor
+
+from cognates.core.features import Shard
+
+CHUNK_TOKENS = 2048  # run clean at one time
+Advance = Callable[[float], None]
+
+
+class Run(Protocol):
+    """Sequences that have been run clean. A state is any vector of which the logits are an affine map."""
+
+    def clean(self, sequences: np.ndarray, positions: np.ndarray) -> Tensor:
+        """States [n, s]."""
+
+    def nudged(self, sequences: np.ndarray, positions: np.ndarray, deltas: Tensor) -> Tensor:
+        """States [n, s], each at the one position where its delta [n, d] was added at the hook."""
+
+    def rewritten(self, sequences: np.ndarray, deltas: Tensor) -> Tensor:
+        """States [n, length, s] with deltas [n, length, d] added at the hook."""
+
+
+class Site(Protocol):
+    device: str
+    state_size: int
+
+    def run(self, tokens: np.ndarray) -> Run:
+        """Tokens are [sequences, length]."""
+
+    def logits(self, states: Tensor) -> Tensor:
+        """[..., vocabulary]."""
+
+    def effect(self, change: Tensor, centred: bool) -> Tensor:
+        """For a difference of states, a vector with the same dot products as its logits."""
+
+    def effect_on(self, change: Tensor, ids: np.ndarray | None, centred: bool) -> Tensor:
+        """For a difference of states, the change in these logits, or in all."""
+
+
+def visit(
+    site: Site, shard: Shard, rows: np.ndarray, size: int, advance: Advance
+) -> Iterator[tuple[Run, np.ndarray, np.ndarray, np.ndarray]]:
+    """Go through index rows by chunk of sequences, running each chunk clean once.
+
+    Yields (run, which of `rows`, their sequences within the run, their positions), `size` at most at a
+    time. The chunks are the same for every caller, so a site can keep its clean runs.
+    """
+    sequences, positions = shard.locate(rows)
+    per_chunk = max(1, CHUNK_TOKENS // shard.tokens.shape[1])
+    order = np.argsort(rows, kind="stable")
+    chunks, starts = np.unique(sequences[order] // per_chunk, return_index=True)
+    for done, (chunk, members) in enumerate(zip(chunks, np.split(order, starts[1:]), strict=False)):
+        first = chunk * per_chunk
+        run = site.run(shard.tokens[first : first + per_chunk])
+        for start in range(0, len(members), size):
+            which = members[start : start + size]
+            yield run, which, sequences[which] - first, positions[which]
+        advance((done + 1) / len(chunks))
+
+
+def batch_size(site: Site) -> int:
+    """How many interventions' states to hold at once."""
+    return max(1, (1 << 22) // site.state_size)
+
+
+def silently(share: float) -> None:
+    """An `Advance` for callers that show no progress."""

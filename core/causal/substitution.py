@@ -1,0 +1,183 @@
+"""Does B's feature do the job of A's? With L the logits where A's feature i is active:
+
+    ablation    e = L(x) - L(x - a_i w_i)
+    injection   u = L(x - a_i w_i + a_i w_j) - L(x - a_i w_i)
+    swap error  s = L(x) - L(x - a_i w_i + a_j w_j)
+
+Every score is a ratio of the dot products e.e, e.u, u.u and s.s, summed over a pair's contexts.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cognates.core.causal.contexts import Contexts
+from cognates.core.causal.model import Advance, Site, batch_size, silently, visit
+from cognates.core.features import Features, Shard
+from cognates.core.segments import expand, rank_within
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The defaults are ours, and each other choice is the published one."""
+
+    positions: Literal["one", "all"] = "one"  # all: edit every firing in a sequence, read every position
+    start: Literal["clean", "reconstruction"] = "clean"
+    logits: Literal["centred", "raw"] = "centred"
+
+
+class Scores(NamedTuple):
+    """All are [pairs], and NaN where there is nothing to measure."""
+
+    recovery: np.ndarray  # R: the share of the ablation's effect that the scaled injection explains
+    alpha: np.ndarray  # that scale
+    swap: np.ndarray  # the share that B's feature restores by its own firing; may be negative
+    crossfit_recovery: np.ndarray  # R with alpha fitted on the other half of the contexts
+    contexts: np.ndarray
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Dictionary A, the one ablated, in a model on a shard."""
+
+    site: Site
+    shard: Shard
+    a: Features
+    contexts: Contexts
+    protocol: Protocol = Protocol()
+    # A's reconstruction minus the stream at these index rows, for a start from the reconstruction.
+    reconstruction_error: Callable[[np.ndarray], Tensor] | None = None
+
+    def vectors(self, side: Features, features: np.ndarray, values: np.ndarray) -> Tensor:
+        """values [n] or [n, length] times the features' directions."""
+        directions = side.directions[features]
+        scaled = values[..., None] * (directions if values.ndim == 1 else directions[:, None])
+        return torch.from_numpy(scaled).float().to(self.site.device)
+
+
+def _products(e: Tensor, u: Tensor, s: Tensor) -> np.ndarray:
+    # float64: a weak feature's effects are tiny, and their products underflow.
+    e, u, s = (effect.flatten(1).cpu().double() for effect in (e, u, s))
+    return torch.stack([torch.linalg.vecdot(*two) for two in ((e, e), (e, u), (u, u), (s, s))], 1).numpy()
+
+
+def _one_position(
+    test: Experiment, b: Features, trials: Contexts, partners: np.ndarray, advance: Advance
+) -> np.ndarray:
+    """Products [trials, 4], from single tokens run against the clean sequence."""
+    products = np.zeros((len(partners), 4))
+    own = b.at(trials.rows, partners)
+    for run, which, sequences, positions in visit(
+        test.site, test.shard, trials.rows, batch_size(test.site), advance
+    ):
+        features, rows, values = trials.take(which)
+        removed = test.vectors(test.a, features, values)
+        # An ablation serves all the feature's partners, and a silent partner's swap is the ablation.
+        _, once, ablation_of = np.unique(rows.astype(np.int64) << 32 | features, True, True)
+        fires = np.flatnonzero(own[which] > 0)
+        deltas = [
+            -removed[once],
+            test.vectors(b, partners[which], values) - removed,
+            test.vectors(b, partners[which][fires], own[which][fires]) - removed[fires],
+        ]
+        at = np.concatenate([once, np.arange(len(which)), fires])
+        states = run.nudged(sequences[at], positions[at], torch.cat(deltas))
+        change = run.clean(sequences[at], positions[at]) - states
+        ablated, injected, swapped = test.site.effect(change, test.protocol.logits == "centred").split(
+            [len(part) for part in deltas]
+        )
+        e = ablated[ablation_of]
+        s = e.clone()
+        s[fires] = swapped
+        products[which] = _products(e, e - injected, s)
+    return products
+
+
+def _whole_sequences(
+    test: Experiment, b: Features, trials: Contexts, partners: np.ndarray, advance: Advance
+) -> np.ndarray:
+    """Products [trials, 4], re-running whole sequences as the published protocol needs."""
+    shard, protocol = test.shard, test.protocol
+    length = shard.tokens.shape[1]
+    row_at = np.full(shard.tokens.size, -1)
+    row_at[shard.places] = np.arange(len(shard.places))
+    products = np.zeros((len(partners), 4))
+    size = max(1, min(batch_size(test.site), 1024) // length)
+    for run, which, sequences, positions in visit(test.site, shard, trials.rows, size, advance):
+        rows = row_at.reshape(-1, length)[shard.locate(trials.rows[which])[0]]  # [n, length]
+        counted = np.nonzero(rows >= 0)
+        values, own = np.zeros((2, *rows.shape), np.float32)
+        values[counted] = test.a.at(rows[counted], trials.features[which][counted[0]])
+        own[counted] = b.at(rows[counted], partners[which][counted[0]])
+        if protocol.positions == "one":
+            values *= np.arange(length) == positions[:, None]
+        own *= values > 0
+        removed = test.vectors(test.a, trials.features[which], values)
+        base = torch.zeros_like(removed)
+        if protocol.start == "reconstruction":
+            assert test.reconstruction_error is not None
+            base[counted] = test.reconstruction_error(rows[counted])
+
+        def states(deltas: Tensor, at: np.ndarray) -> Tensor:
+            out = run.rewritten(sequences[at], deltas[at])  # noqa: B023 (used within this iteration)
+            return out if protocol.positions == "all" else out[np.arange(len(at)), positions[at]]  # noqa: B023
+
+        # Partners of one feature in one context share the unedited and the ablated run.
+        keys = trials.rows[which].astype(np.int64) << 32 | trials.features[which]
+        _, once, shared = np.unique(keys, True, True)
+        before, ablated = states(base, once)[shared], states(base - removed, once)[shared]
+        injected = states(base - removed + test.vectors(b, partners[which], values), np.arange(len(which)))
+        swapped, fires = ablated.clone(), np.flatnonzero(own.any(axis=1))
+        if len(fires):
+            swapped[fires] = states(base - removed + test.vectors(b, partners[which], own), fires)
+        changes = (before - ablated, injected - ablated, before - swapped)
+        products[which] = _products(*(test.site.effect(c, protocol.logits == "centred") for c in changes))
+    return products
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(top.shape, otherwise), where=bottom > 0)
+
+
+def scores_from(sums: np.ndarray, contexts: np.ndarray) -> Scores:
+    """`sums` is [pairs, 2 halves of the contexts, (e.e, e.u, u.u, s.s)]."""
+    ee, eu, uu, ss = sums.sum(axis=1).T
+    alpha = _ratio(eu, uu, otherwise=0.0)  # an injection with no effect explains nothing
+    half_ee, half_eu, half_uu, _ = np.moveaxis(sums, 2, 0)
+    other_alpha = _ratio(half_eu, half_uu, otherwise=0.0)[:, ::-1]
+    left = (half_ee - 2 * other_alpha * half_eu + other_alpha**2 * half_uu).sum(axis=1)
+    return Scores(
+        recovery=_ratio(alpha * eu, ee).clip(0, 1),
+        alpha=np.where(ee > 0, alpha, np.nan),
+        swap=1 - _ratio(ss, ee),
+        crossfit_recovery=np.where(contexts > 1, 1 - _ratio(left, ee), np.nan),
+        contexts=contexts,
+    )
+
+
+def score_pairs(
+    test: Experiment, b: Features, features_a: np.ndarray, features_b: np.ndarray, advance: Advance = silently
+) -> Scores:
+    """Score (features_a[n], features_b[n]). A pair that is listed twice is measured once."""
+    keys = features_a.astype(np.int64) << 32 | features_b
+    _, distinct, listed = np.unique(keys, return_index=True, return_inverse=True)
+    contexts = test.contexts
+    if test.protocol.positions == "all":  # the unit is then a sequence
+        sequences = test.shard.locate(contexts.rows)[0]
+        first = np.unique(contexts.features.astype(np.int64) << 32 | sequences, return_index=True)[1]
+        contexts = contexts.take(np.sort(first))
+    starts = np.searchsorted(contexts.features, features_a[distinct])
+    counts = np.searchsorted(contexts.features, features_a[distinct], side="right") - starts
+    pairs, places = expand(counts)
+    trials = contexts.take(starts[pairs] + places)
+    fast = test.protocol.positions == "one" and test.protocol.start == "clean"
+    measure = _one_position if fast else _whole_sequences
+    products = measure(test, b, trials, features_b[distinct][pairs], advance)
+    sums = np.zeros((len(distinct), 2, 4))
+    # Alternating by strength gives both halves the feature's whole range.
+    np.add.at(sums, (pairs, rank_within(pairs, -trials.values) % 2), products)
+    return Scores._make(column[listed] for column in scores_from(sums, counts))

@@ -1,0 +1,97 @@
+"""One form for every architecture of sparse autoencoder.
+
+    pre = (x - input_bias) @ encoder.T + encoder_bias
+    a   = selected(pre) * relu(gain * pre + offset)
+
+A latent is selected when `pre` is over its threshold and, with a `k`, among the token's k largest.
+Decoder norms live in `gain`, after the selection, so they cannot change which latents win.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from cognates.core.errors import InputError
+
+Normalisation = Literal["none", "layer_norm", "constant_norm_rescale"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dictionary:
+    """`a[i] * directions[i]` is exactly what the checkpoint's own decoder adds to the stream."""
+
+    directions: Tensor  # [m, d] unit rows; zero where the checkpoint's decoder row is zero
+    encoder: Tensor  # [m, d]
+    encoder_bias: Tensor  # [m]
+    input_bias: Tensor  # [d]
+    decoder_bias: Tensor  # [d]
+    threshold: Tensor  # [m]
+    gain: Tensor  # [m]
+    offset: Tensor  # [m], non-zero only for Gated
+    k: int | None = None
+    normalisation: Normalisation = "none"  # applied to each token by the checkpoint itself
+    architecture: str = "relu"
+    model: str | None = None
+    revision: str | None = None
+    hook: str | None = None
+    prepend_bos: bool = True
+    centred: bool = False  # trained on the stream minus its mean over the model dimension
+    context: int | None = None
+    seed: int | None = None
+
+    def __repr__(self) -> str:
+        return f"Dictionary({self.architecture}, width={self.width}, model={self.model}, hook={self.hook})"
+
+    @property
+    def width(self) -> int:
+        return self.directions.shape[0]
+
+    @property
+    def dimension(self) -> int:
+        return self.directions.shape[1]
+
+    def to(self, device: str | torch.device) -> Dictionary:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        moved: dict[str, Any] = {name: v.to(device) for name, v in values.items() if isinstance(v, Tensor)}
+        return replace(self, **moved)
+
+    def encode(self, x: Tensor) -> Tensor:
+        """[..., d] to activations [..., m]. `x` is what the checkpoint's own library would be given."""
+        x = torch.as_tensor(x).to(self.encoder)
+        shift, scale = self._statistics(x)
+        if self.normalisation != "none":
+            x = (x - shift) / (scale + (1e-5 if self.normalisation == "layer_norm" else 0))
+        pre = torch.nn.functional.linear(x - self.input_bias, self.encoder, self.encoder_bias)
+        selected = pre > self.threshold
+        if self.k is not None:
+            winners = pre.topk(self.k, sorted=False).indices
+            selected &= torch.zeros_like(selected).scatter_(-1, winners, True)
+        return torch.addcmul(self.offset, pre, self.gain).relu_().mul_(selected).mul_(scale)
+
+    def decode(self, z: Tensor, x: Tensor | None = None) -> Tensor:
+        """[..., m] to [..., d]. A checkpoint that normalises each token needs that token, `x`, too."""
+        if x is None and self.normalisation != "none":
+            raise InputError(f"This SAE applies {self.normalisation} to each token. Call decode(z, x).")
+        shift, scale = (0.0, 1.0) if x is None else self._statistics(torch.as_tensor(x).to(self.encoder))
+        return torch.as_tensor(z).to(self.encoder) @ self.directions + self.decoder_bias * scale + shift
+
+    def view(self, stream: Tensor) -> Tensor:
+        """The unprocessed model's stream as this dictionary saw it in training."""
+        return stream - stream.mean(-1, keepdim=True) if self.centred else stream
+
+    def error(self, stream: Tensor) -> Tensor:
+        """What to add to the model's stream to replace it by its reconstruction."""
+        x = self.view(stream)
+        return self.decode(self.encode(x), x) - x
+
+    def _statistics(self, x: Tensor) -> tuple[Tensor | float, Tensor | float]:
+        if self.normalisation == "layer_norm":
+            return x.mean(-1, keepdim=True), x.std(-1, keepdim=True)
+        if self.normalisation == "constant_norm_rescale":
+            scale = x.norm(dim=-1, keepdim=True) / self.dimension**0.5
+            return 0.0, scale.masked_fill(scale == 0, 1.0)
+        return 0.0, 1.0

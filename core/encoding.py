@@ -1,0 +1,72 @@
+"""Run a dictionary over cached rows in blocks: the sparse index, and the quality of the fit."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from cognates.core.dictionary import Dictionary
+
+BLOCK_CELLS = 1 << 22  # tokens times features held densely at one time
+OUTLIER_NORM = 5.0  # times the median norm
+
+
+def _blocks(dictionary: Dictionary, rows: np.ndarray) -> Iterator[Tensor]:
+    size = max(64, BLOCK_CELLS // dictionary.width)
+    for start in range(0, len(rows), size):
+        yield dictionary.view(torch.tensor(rows[start : start + size]).to(dictionary.encoder))
+
+
+def encode_sparse(dictionary: Dictionary, rows: np.ndarray) -> sparse.csc_array:
+    """The model's stream [tokens, d] to activations [tokens, m]."""
+    parts = []
+    for x in _blocks(dictionary, rows):
+        z = dictionary.encode(x)
+        at = z.nonzero(as_tuple=True)
+        where = tuple(axis.int().cpu().numpy() for axis in at)
+        parts.append(sparse.csr_array((z[at].cpu().numpy(), where), shape=tuple(z.shape)))
+    return sparse.vstack(parts, format="csr").tocsc()
+
+
+class Fit(NamedTuple):
+    explained_variance: float  # about the mean of all rows
+    explained_variance_uncentred: float
+    explained_variance_inliers: float  # centred, without the outliers
+    outlier_share: float  # rows with more than OUTLIER_NORM times the median norm
+    cosine: float
+    l0: float
+    dead_share: float
+
+
+def measure_fit(dictionary: Dictionary, rows: np.ndarray) -> Fit:
+    """Sums are pooled over all rows and divided once."""
+    norms = torch.cat([x.norm(dim=-1) for x in _blocks(dictionary, rows)])
+    limit = OUTLIER_NORM * norms.median()
+    # Row 0 is for every token, row 1 for the inliers.
+    count, error, power = torch.zeros(3, 2, dtype=torch.float64)
+    total = torch.zeros(2, dictionary.dimension, dtype=torch.float64)
+    firings = torch.zeros(dictionary.width, dtype=torch.int64)
+    cosine = 0.0
+    for x in _blocks(dictionary, rows):
+        z = dictionary.encode(x)
+        member = torch.stack([torch.ones(len(x)), (x.norm(dim=-1) <= limit).cpu()]).double()
+        rebuilt, x = dictionary.decode(z, x).cpu().double(), x.cpu().double()
+        count += member.sum(1)
+        error += member @ (rebuilt - x).square().sum(1)
+        power += member @ x.square().sum(1)
+        total += member @ x
+        firings += z.count_nonzero(0).cpu()
+        cosine += float(torch.cosine_similarity(rebuilt, x).sum())
+    centred = 1 - error / (power - total.square().sum(1) / count)
+    return Fit(
+        explained_variance=float(centred[0]),
+        explained_variance_uncentred=float(1 - error[0] / power[0]),
+        explained_variance_inliers=float(centred[1]),
+        outlier_share=float(1 - count[1] / count[0]),
+        cosine=cosine / len(rows),
+        l0=int(firings.sum()) / len(rows),
+        dead_share=float((firings == 0).double().mean()),
+    )

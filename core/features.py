@@ -1,0 +1,67 @@
+"""A dictionary's features on a shard of text, held sparsely."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+
+class Shard(NamedTuple):
+    """Sequences of tokens, and the positions in them that count."""
+
+    tokens: np.ndarray  # [sequences, length]
+    places: np.ndarray  # [counted] ascending flat positions: no first position, no special token
+
+    def locate(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(sequence, position) of rows of an activation index."""
+        return np.divmod(self.places[rows], self.tokens.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """What a matcher is given for each of its two dictionaries."""
+
+    directions: np.ndarray  # [m, d] unit rows
+    activations: sparse.csc_array | None = None  # [counted tokens, m]; None when there is no text
+
+    @property
+    def width(self) -> int:
+        return len(self.directions)
+
+    @property
+    def index(self) -> sparse.csc_array:
+        if self.activations is None:
+            raise ValueError("These features have no activations.")
+        return self.activations
+
+    @cached_property
+    def firings(self) -> np.ndarray:
+        return np.diff(self.index.indptr)
+
+    @cached_property
+    def mass(self) -> np.ndarray:
+        """Mean activation over all counted tokens."""
+        return self.index.astype(np.float64).sum(axis=0) / self.index.shape[0]
+
+    @cached_property
+    def is_live(self) -> np.ndarray:
+        has_direction = self.directions.any(axis=1)
+        return has_direction if self.activations is None else has_direction & (self.firings > 0)
+
+    @cached_property
+    def live(self) -> np.ndarray:
+        """The numbers of the features that have a direction and, given text, fire on it."""
+        return np.flatnonzero(self.is_live)
+
+    def at(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """The activation of `features[n]` on token `rows[n]`."""
+        return self.index[rows, features] if len(rows) else np.zeros(0, np.float32)
+
+    def beside(self, other: Features) -> Features:
+        """Both dictionaries as one, the other's features numbered from `self.width`."""
+        index = sparse.hstack([self.index, other.index], format="csc")
+        return Features(np.concatenate([self.directions, other.directions]), index)

@@ -1,0 +1,1 @@
+"""Candidates, costs, transport and the matchers."""

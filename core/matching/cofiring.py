@@ -1,0 +1,59 @@
+"""How features of two dictionaries fire together, from sparse products in blocks of features."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cognates.core.features import Features
+
+BLOCK_CELLS = 1 << 22  # pairs of features held densely at one time
+
+
+class Cofiring(NamedTuple):
+    correlation: np.ndarray  # Pearson's r over the tokens where either feature is active
+    jaccard: np.ndarray  # similarity of the sets of tokens
+
+
+def _products(
+    a: sparse.csc_array, b: sparse.csc_array, binary: bool
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Blocks of a.T @ b. With `binary`, the counts of shared firings."""
+    left, right = a.T.astype(np.float64), b.tocsr().astype(np.float64)
+    if binary:
+        left.data[:], right.data[:] = 1, 1
+    size = max(1, BLOCK_CELLS // b.shape[1])
+    for start in range(0, a.shape[1], size):
+        block = slice(start, min(start + size, a.shape[1]))
+        yield block, (left[block] @ right).toarray()
+
+
+def jaccard_blocks(a: Features, b: Features) -> Iterator[tuple[slice, np.ndarray]]:
+    """(features of a, their Jaccard similarity with every feature of b)."""
+    for block, both in _products(a.index, b.index, binary=True):
+        yield block, both / np.maximum(a.firings[block, None] + b.firings - both, 1)
+
+
+def cofiring(a: Features, b: Features, rows: np.ndarray, columns: np.ndarray) -> Cofiring:
+    """For the pairs (rows[n], columns[n]) of live features."""
+    both, product = np.zeros((2, len(rows)))
+    for sums, binary in ((both, True), (product, False)):
+        for block, dense in _products(a.index, b.index, binary):
+            here = np.flatnonzero((rows >= block.start) & (rows < block.stop))
+            sums[here] = dense[rows[here] - block.start, columns[here]]
+    either = a.firings[rows] + b.firings[columns] - both
+
+    def moments(side: Features, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        values = side.index.astype(np.float64)
+        total, squares = values.sum(axis=0)[at], values.power(2).sum(axis=0)[at]
+        spread = squares - total**2 / either
+        return total, spread, spread <= 1e-12 * squares
+
+    total_a, spread_a, constant_a = moments(a, rows)
+    total_b, spread_b, constant_b = moments(b, columns)
+    undefined = constant_a | constant_b
+    r = (product - total_a * total_b / either) / np.sqrt(np.where(undefined, 1, spread_a * spread_b))
+    # Two features that are constant on the very same tokens agree; one constant alone says nothing.
+    r = np.where(undefined, constant_a & constant_b, r.clip(-1, 1))
+    return Cofiring(r.astype(np.float32), (both / either).astype(np.float32))

@@ -1,0 +1,98 @@
+"""The matchers, behind one interface. A new one is a function and a line in MATCHERS."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cognates.core.features import Features
+from cognates.core.matching.alignment import canonical_loadings, rotate
+from cognates.core.matching.assignment import assign
+from cognates.core.matching.candidates import Candidates, by_direction, cosines
+from cognates.core.matching.pairs import Pairs, one_to_one, ranked
+from cognates.core.matching.reading import mutual_cells
+from cognates.core.matching.transport import DIRECTION_ONLY, TransportSettings, transport
+from cognates.core.segments import rank_within
+
+MUTUAL_NEIGHBOURS = 5
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Two dictionaries, and the candidate search that the matchers share."""
+
+    a: Features
+    b: Features
+    candidates: Candidates
+    settings: TransportSettings = field(default_factory=TransportSettings)
+    neighbours: int = 256  # for the matchers that search a space of their own
+
+    @property
+    def similarity(self) -> np.ndarray:
+        return self.candidates.similarity(self.settings.absolute)
+
+
+def greedy(problem: Problem) -> Pairs:
+    return ranked(problem.candidates.a, problem.candidates.b, problem.similarity)
+
+
+def hungarian(problem: Problem) -> Pairs:
+    return assign(problem.candidates, problem.settings.absolute)
+
+
+def mutual_neighbours(problem: Problem) -> Pairs:
+    pairs = greedy(problem)
+    order = np.arange(pairs.size)
+    return pairs.take(np.maximum(rank_within(pairs.a, order), rank_within(pairs.b, order)) < MUTUAL_NEIGHBOURS)
+
+
+def sinkhorn(problem: Problem) -> Pairs:
+    plan = transport(problem.a, problem.b, problem.candidates, problem.settings)
+    cells = mutual_cells(plan)
+    return ranked(plan.a[cells], plan.b[cells], plan.mass[cells])
+
+
+def sinkhorn_cosine(problem: Problem) -> Pairs:
+    return sinkhorn(replace(problem, settings=replace(problem.settings, weights=DIRECTION_ONLY)))
+
+
+def sinkhorn_uniform(problem: Problem) -> Pairs:
+    settings = replace(problem.settings, marginals="uniform", dustbin=None)
+    pairs = sinkhorn_cosine(replace(problem, settings=settings))
+    cosine = cosines(problem.a, problem.b, pairs.a, pairs.b)
+    return ranked(pairs.a, pairs.b, np.abs(cosine) if settings.absolute else cosine)
+
+
+def procrustes(problem: Problem) -> Pairs:
+    absolute = problem.settings.absolute
+    return assign(by_direction(*rotate(problem.a, problem.b), problem.neighbours, absolute), absolute)
+
+
+def svcca(problem: Problem) -> Pairs:
+    return assign(by_direction(*canonical_loadings(problem.a, problem.b), problem.neighbours))
+
+
+class Matcher(NamedTuple):
+    propose: Callable[[Problem], Pairs]
+    weights_only: bool = False  # runs in a comparison without text
+    transports: bool = False  # reads the transport settings
+    sampled: bool = False  # its pairs are mostly its own, so a budgeted study scores a sample of them
+
+
+MATCHERS = {
+    "greedy": Matcher(greedy, weights_only=True),
+    "hungarian": Matcher(hungarian, weights_only=True),
+    "mnn": Matcher(mutual_neighbours, weights_only=True),
+    "sinkhorn": Matcher(sinkhorn, transports=True),
+    "sinkhorn_cosine": Matcher(sinkhorn_cosine, transports=True),
+    "sinkhorn_uniform": Matcher(sinkhorn_uniform, weights_only=True, transports=True),
+    "procrustes": Matcher(procrustes, sampled=True),
+    "svcca": Matcher(svcca, sampled=True),
+}
+
+
+def match(propose: Callable[[Problem], Pairs], problem: Problem) -> Pairs:
+    """A matcher's ranking, without dead features and reduced to one to one."""
+    pairs = propose(problem)
+    return one_to_one(pairs.take(problem.a.is_live[pairs.a] & problem.b.is_live[pairs.b]))

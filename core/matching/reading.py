@@ -1,0 +1,66 @@
+"""Read a transport plan: its pairs, each feature's role, and one score for the two dictionaries."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cognates.core.matching.transport import Plan
+from cognates.core.segments import best_within
+
+SPLIT_SHARE = 0.2  # of a feature's mass, taken by partners other than its largest
+
+
+def _main_cells(plan: Plan) -> np.ndarray:
+    """The cell that takes most of each feature of A; -1 where the dustbin does, or it is dead."""
+    best = best_within(plan.a, plan.mass, len(plan.unmatched_a))
+    return np.where(np.append(plan.mass, 0)[best] > plan.unmatched_a, best, -1)
+
+
+def mutual_cells(plan: Plan) -> np.ndarray:
+    """The cells whose two features are each other's main destination."""
+    cells = np.intersect1d(_main_cells(plan), _main_cells(plan.transposed()))
+    return cells[cells >= 0]
+
+
+def sent(plan: Plan) -> np.ndarray:
+    """All the mass of each feature of A."""
+    return np.bincount(plan.a, plan.mass, len(plan.unmatched_a)) + plan.unmatched_a
+
+
+def _divides(plan: Plan) -> np.ndarray:
+    """For each feature of A: is it the main source of several features of B that matter to it?"""
+    cells = _main_cells(plan.transposed())
+    cells = cells[cells >= 0]
+    largest = np.zeros(len(plan.unmatched_a))
+    np.maximum.at(largest, plan.a[cells], plan.mass[cells])
+    others = np.bincount(plan.a[cells], plan.mass[cells], len(largest)) - largest
+    total = sent(plan)
+    return (others > SPLIT_SHARE * total) & (plan.unmatched_a < total / 2)
+
+
+def roles(plan: Plan) -> np.ndarray:
+    """For each feature of A: "one_to_one", "split", "merged", "unmatched" or "dead"."""
+    main = _main_cells(plan)
+    shared = np.append(_divides(plan.transposed())[plan.b], False)[main]
+    return np.select(
+        [sent(plan) == 0, _divides(plan), main < 0, shared | ~np.isin(main, mutual_cells(plan))],
+        ["dead", "split", "unmatched", "merged"],
+        "one_to_one",
+    )
+
+
+class Correspondence(NamedTuple):
+    score: float  # mass moved between real features, each unit worth 1 - cost
+    published_score: float  # 1 - cost, with each unmatched unit charged the dustbin's cost once
+    published_floor: float  # what that gives two dictionaries with nothing in common
+    unmatched_mass: float
+
+
+def correspondence(plan: Plan) -> Correspondence:
+    unmatched, charge = float(plan.unmatched_a.sum()), plan.dustbin or 0.0
+    return Correspondence(
+        score=float(plan.mass @ (1 - plan.cost)),
+        published_score=max(0.0, 1 - float(plan.mass @ plan.cost) - charge * unmatched),
+        published_floor=0.0 if plan.dustbin is None else max(0.0, 1 - charge),
+        unmatched_mass=unmatched,
+    )

@@ -1,0 +1,28 @@
+"""Index arithmetic on arrays that are divided into groups."""
+
+import numpy as np
+
+
+def rank_within(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Each item's place in its group, from 0, by ascending key. Ties keep their order."""
+    order = np.lexsort((keys, groups))
+    ordered = groups[order]
+    ranks = np.empty(len(groups), np.int64)
+    ranks[order] = np.arange(len(groups)) - np.searchsorted(ordered, ordered)
+    return ranks
+
+
+def best_within(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    """For each of `size` groups, the index of its first largest value, or -1 if it is empty."""
+    peak = np.full(size, -np.inf, values.dtype)
+    np.maximum.at(peak, groups, values)
+    winners = np.flatnonzero(values == peak[groups])
+    best = np.full(size, len(groups))
+    np.minimum.at(best, groups[winners], winners)
+    return np.where(best < len(groups), best, -1)
+
+
+def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(group, place in the group) for groups of these sizes: [2, 1] gives [0, 0, 1], [0, 1, 0]."""
+    groups = np.repeat(np.arange(len(counts)), counts)
+    return groups, np.arange(len(groups)) - (np.cumsum(counts) - counts)[groups]

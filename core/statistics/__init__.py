@@ -1,0 +1,1 @@
+"""Effect sizes, ranking curves, intervals and verdicts."""

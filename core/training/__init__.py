@@ -1,0 +1,1 @@
+"""Sparse training of TopK and BatchTopK dictionaries."""

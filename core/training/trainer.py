@@ -1,0 +1,106 @@
+"""The training loop around the sparse step."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cognates.core.seeds import derive_seed, generator
+from cognates.core.training.step import Weights, gradients
+
+Architecture = Literal["topk", "batchtopk", "relu", "jumprelu", "gated", "matryoshka"]
+SAMPLE_ROWS = 16_384  # for the input's mean and scale, and for calibrating a threshold
+
+
+@dataclass(frozen=True)
+class Recipe:
+    architecture: Architecture
+    width: int
+    k: int  # active latents a token, for the TopK family
+    steps: int
+    batch: int
+    learning_rate: float
+    warmup: int = 0  # steps
+    schedule: Literal["linear", "cosine"] = "linear"  # linear: flat, then down over the last fifth
+    sparsity: float = 1.0  # the penalty's coefficient, for ReLU, Gated and JumpReLU
+    aux_weight: float = 0.25
+    dead_after: int = 512  # batches without firing
+
+    def rate(self, step: int) -> float:
+        if step < self.warmup:
+            return self.learning_rate * (step + 1) / self.warmup
+        if self.schedule == "cosine":
+            progress = (step - self.warmup) / (self.steps - self.warmup)
+            return self.learning_rate * (1 + math.cos(math.pi * progress)) / 2
+        return self.learning_rate * min(1.0, 5 * (1 - step / self.steps))
+
+
+def batches(rows: np.ndarray, size: int, seed: int, device: str) -> Iterator[Tensor]:
+    """Endless shuffled passes over rows [n, d], which may be a memory map."""
+    rng = generator(seed, "order")
+    size = min(size, len(rows))
+    while True:
+        order = rng.permutation(len(rows))
+        for start in range(0, len(rows) - size + 1, size):
+            yield torch.from_numpy(rows[np.sort(order[start : start + size])]).to(device).float()
+
+
+def sample_rows(rows: np.ndarray, seed: int, device: str) -> Tensor:
+    return next(batches(rows, SAMPLE_ROWS, derive_seed(seed, "sample"), device))
+
+
+def calibrate_threshold(encoder: Tensor, encoder_bias: Tensor, centred: Tensor, k: int) -> float:
+    """The one threshold at which a mean of k latents fire on these rows."""
+    wanted = k * len(centred)
+    best = centred.new_empty(0)
+    for block in centred.split(1024):
+        pre = torch.addmm(encoder_bias, block, encoder.T).flatten()
+        floor = best.min() if len(best) > wanted else 0
+        best = torch.cat([best, pre[pre > floor]])
+        best = best.topk(min(wanted + 1, len(best)), sorted=False).values
+    return float(best.min()) if len(best) > wanted else 0.0
+
+
+@torch.no_grad()
+def train(
+    rows: np.ndarray,
+    recipe: Recipe,
+    seed: int,
+    device: str = "cpu",
+    advance: Callable[[float], None] = lambda share: None,
+) -> Weights:
+    """Fit TopK or BatchTopK weights to rows [n, d], in the rows' own scale."""
+    sample = sample_rows(rows, seed, device)
+    dimension = sample.shape[1]
+    mean = sample.mean(0)
+    # At unit variance, one learning rate suits the biases of every model.
+    scale = float((sample - mean).square().mean().sqrt())
+    initial = torch.Generator().manual_seed(derive_seed(seed, "weights"))
+    decoder = torch.randn(recipe.width, dimension, generator=initial).to(device)
+    decoder /= decoder.norm(dim=1, keepdim=True)
+    weights = Weights(decoder * 0.3, decoder.new_zeros(recipe.width), decoder, mean / scale)
+    optimiser = torch.optim.Adam(weights, lr=recipe.learning_rate, fused=True)
+    last_fired = torch.zeros(recipe.width, dtype=torch.int64, device=device)
+    per_batch = recipe.architecture == "batchtopk"
+
+    for step, x in zip(range(recipe.steps), batches(rows, recipe.batch, seed, device), strict=False):
+        dead = (step - last_fired > recipe.dead_after).nonzero()[:, 0]
+        grads, codes = gradients(
+            weights, x.div_(scale), recipe.k, per_batch, dead, max(1, dimension // 2), recipe.aux_weight
+        )
+        last_fired[codes.latents] = step
+        # The part along a decoder row is undone by renormalising, and would only mislead Adam.
+        grads.decoder.addcmul_(decoder, torch.linalg.vecdot(grads.decoder, decoder)[:, None], value=-1)
+        for weight, grad in zip(weights, grads, strict=True):
+            weight.grad = grad
+        optimiser.param_groups[0]["lr"] = recipe.rate(step)
+        optimiser.step()
+        decoder /= decoder.norm(dim=1, keepdim=True)
+        advance((step + 1) / recipe.steps)
+
+    optimiser.zero_grad()
+    return Weights(weights.encoder, weights.encoder_bias * scale, decoder, weights.bias * scale)

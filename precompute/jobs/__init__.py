@@ -1,0 +1,1 @@
+"""One file a job: read inputs, call the core, return tables."""

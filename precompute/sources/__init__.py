@@ -1,0 +1,1 @@
+"""Checkpoints, text, language models and users' matchers."""

@@ -1,0 +1,75 @@
+"""Training by sae-lens, for the architectures that have no sparse step here."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from cognates.core.causal.model import Advance
+from cognates.core.seeds import derive_seed
+from cognates.core.training.trainer import Recipe, batches, sample_rows
+
+
+def _untrained(recipe: Recipe, dimension: int, device: str) -> Any:
+    import sae_lens
+
+    ramp = recipe.steps // 10  # a penalty at full strength from the start kills latents
+    name, settings = {
+        "topk": ("TopK", {"k": recipe.k}),  # only as a peer in benchmarks
+        "batchtopk": ("BatchTopK", {"k": recipe.k}),
+        "relu": ("Standard", {"l1_coefficient": recipe.sparsity, "l1_warm_up_steps": ramp}),
+        "gated": ("Gated", {"l1_coefficient": recipe.sparsity, "l1_warm_up_steps": ramp}),
+        "jumprelu": (
+            "JumpReLU",
+            {
+                "l0_coefficient": recipe.sparsity,
+                "l0_warm_up_steps": ramp,
+                # The step loss moves thresholds alone, too slowly for a run of a few thousand steps.
+                "jumprelu_sparsity_loss_mode": "tanh",
+                "jumprelu_bandwidth": 2.0,
+                "jumprelu_init_threshold": 0.1,
+                "pre_act_loss_coefficient": 3e-6,
+            },
+        ),
+        "matryoshka": (
+            "MatryoshkaBatchTopK",
+            {"k": recipe.k, "matryoshka_widths": [math.ceil(recipe.width / part) for part in (16, 4, 1)]},
+        ),
+    }[recipe.architecture]
+    config = getattr(sae_lens, f"{name}TrainingSAEConfig")(d_in=dimension, d_sae=recipe.width, device=device, **settings)
+    return getattr(sae_lens, f"{name}TrainingSAE")(config)
+
+
+def train(rows: np.ndarray, recipe: Recipe, seed: int, device: str, folder: Path, advance: Advance) -> None:
+    """Save an inference checkpoint in `folder`. A Matryoshka threshold is still to be calibrated."""
+    from sae_lens.config import SAETrainerConfig
+    from sae_lens.training.sae_trainer import SAETrainer
+
+    sample = sample_rows(rows, seed, device)
+    mean = sample.mean(0)
+    scale = float((sample - mean).square().mean().sqrt())
+    with torch.random.fork_rng():
+        torch.manual_seed(derive_seed(seed, "weights"))
+        sae = _untrained(recipe, rows.shape[1], device)
+    sae.b_dec.data = mean / scale
+    config = SAETrainerConfig(
+        total_training_samples=recipe.steps * recipe.batch,
+        train_batch_size_samples=recipe.batch,
+        lr=recipe.learning_rate,
+        lr_end=0.0,
+        dead_feature_window=recipe.dead_after,
+        device=device,
+    )
+    data = batches(rows, recipe.batch, seed, device)
+    trainer = SAETrainer(config, sae, data)
+    # Stepped from here, so that both trainers follow one schedule and show one progress bar.
+    with torch.enable_grad():
+        for step, x in zip(range(recipe.steps), data, strict=False):
+            trainer.optimizer.param_groups[0]["lr"] = recipe.rate(step)
+            trainer.step(x / scale)
+            trainer.n_training_steps += 1
+            advance((step + 1) / recipe.steps)
+    sae.fold_activation_norm_scaling_factor(1 / scale)
+    sae.save_inference_model(folder)

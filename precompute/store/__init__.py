@@ -1,0 +1,1 @@
+"""The study folder: schemas, atomic writes, the manifest and SQL."""
