@@ -20,6 +20,12 @@ class Shard(NamedTuple):
         """(sequence, position) of rows of an activation index."""
         return np.divmod(self.places[rows], self.tokens.shape[1])
 
+    def rows(self) -> np.ndarray:
+        """[sequences, length]: each position's row of an activation index, or -1 if it does not count."""
+        rows = np.full(self.tokens.size, -1)
+        rows[self.places] = np.arange(len(self.places))
+        return rows.reshape(self.tokens.shape)
+
 
 @dataclass(frozen=True, eq=False)
 class Features:

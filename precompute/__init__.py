@@ -1,0 +1,27 @@
+"""Everything that touches the outside. The public interface is `__all__`.
+
+Names load on first use, so that opening a study imports no torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cognates.core.errors import InputError
+    from cognates.precompute.comparison import compare
+    from cognates.precompute.sources.checkpoints import load_sae
+    from cognates.precompute.store.reader import open_study
+
+__all__ = ["InputError", "compare", "load_sae", "open_study"]
+_HOMES = {
+    "InputError": "cognates.core.errors",
+    "compare": "cognates.precompute.comparison",
+    "load_sae": "cognates.precompute.sources.checkpoints",
+    "open_study": "cognates.precompute.store.reader",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -52,7 +52,9 @@ def fingerprints(
     for run, which, sequences, positions in visit(site, shard, trials.rows, batch_size(site), advance):
         removed = trials.values[which, None] * side.directions[trials.features[which]]
         ablated = run.nudged(sequences, positions, -torch.from_numpy(removed).to(site.device))
-        effects[which] = site.effect_on(run.clean(sequences, positions) - ablated, logits, centred).abs().cpu()
+        effects[which] = (
+            site.effect_on(run.clean(sequences, positions) - ablated, logits, centred).abs().cpu()
+        )
 
     prints = []
     ends = np.cumsum([len(sample.rows) for sample in samples])

@@ -29,6 +29,11 @@ class Protocol:
     start: Literal["clean", "reconstruction"] = "clean"
     logits: Literal["centred", "raw"] = "centred"
 
+    @property
+    def one_token(self) -> bool:
+        """Whether an intervention leaves the rest of its sequence clean."""
+        return self.positions == "one" and self.start == "clean"
+
 
 class Scores(NamedTuple):
     """All are [pairs], and NaN where there is nothing to measure."""
@@ -103,12 +108,11 @@ def _whole_sequences(
     """Products [trials, 4], re-running whole sequences as the published protocol needs."""
     shard, protocol = test.shard, test.protocol
     length = shard.tokens.shape[1]
-    row_at = np.full(shard.tokens.size, -1)
-    row_at[shard.places] = np.arange(len(shard.places))
+    row_at = shard.rows()
     products = np.zeros((len(partners), 4))
     size = max(1, min(batch_size(test.site), 1024) // length)
     for run, which, sequences, positions in visit(test.site, shard, trials.rows, size, advance):
-        rows = row_at.reshape(-1, length)[shard.locate(trials.rows[which])[0]]  # [n, length]
+        rows = row_at[shard.locate(trials.rows[which])[0]]  # [n, length]
         counted = np.nonzero(rows >= 0)
         values, own = np.zeros((2, *rows.shape), np.float32)
         values[counted] = test.a.at(rows[counted], trials.features[which][counted[0]])
@@ -174,8 +178,7 @@ def score_pairs(
     counts = np.searchsorted(contexts.features, features_a[distinct], side="right") - starts
     pairs, places = expand(counts)
     trials = contexts.take(starts[pairs] + places)
-    fast = test.protocol.positions == "one" and test.protocol.start == "clean"
-    measure = _one_position if fast else _whole_sequences
+    measure = _one_position if test.protocol.one_token else _whole_sequences
     products = measure(test, b, trials, features_b[distinct][pairs], advance)
     sums = np.zeros((len(distinct), 2, 4))
     # Alternating by strength gives both halves the feature's whole range.

@@ -16,9 +16,7 @@ class Cofiring(NamedTuple):
     jaccard: np.ndarray  # similarity of the sets of tokens
 
 
-def _products(
-    a: sparse.csc_array, b: sparse.csc_array, binary: bool
-) -> Iterator[tuple[slice, np.ndarray]]:
+def _products(a: sparse.csc_array, b: sparse.csc_array, binary: bool) -> Iterator[tuple[slice, np.ndarray]]:
     """Blocks of a.T @ b. With `binary`, the counts of shared firings."""
     left, right = a.T.astype(np.float64), b.tocsr().astype(np.float64)
     if binary:

@@ -11,7 +11,7 @@ from cognates.core.matching.alignment import canonical_loadings, rotate
 from cognates.core.matching.assignment import assign
 from cognates.core.matching.candidates import Candidates, by_direction, cosines
 from cognates.core.matching.pairs import Pairs, one_to_one, ranked
-from cognates.core.matching.reading import mutual_cells
+from cognates.core.matching.reading import plan_pairs
 from cognates.core.matching.transport import DIRECTION_ONLY, TransportSettings, transport
 from cognates.core.segments import rank_within
 
@@ -44,13 +44,13 @@ def hungarian(problem: Problem) -> Pairs:
 def mutual_neighbours(problem: Problem) -> Pairs:
     pairs = greedy(problem)
     order = np.arange(pairs.size)
-    return pairs.take(np.maximum(rank_within(pairs.a, order), rank_within(pairs.b, order)) < MUTUAL_NEIGHBOURS)
+    return pairs.take(
+        np.maximum(rank_within(pairs.a, order), rank_within(pairs.b, order)) < MUTUAL_NEIGHBOURS
+    )
 
 
 def sinkhorn(problem: Problem) -> Pairs:
-    plan = transport(problem.a, problem.b, problem.candidates, problem.settings)
-    cells = mutual_cells(plan)
-    return ranked(plan.a[cells], plan.b[cells], plan.mass[cells])
+    return plan_pairs(transport(problem.a, problem.b, problem.candidates, problem.settings))
 
 
 def sinkhorn_cosine(problem: Problem) -> Pairs:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cognates.core.matching.pairs import Pairs, ranked
 from cognates.core.matching.transport import Plan
 from cognates.core.segments import best_within
 
@@ -16,10 +17,16 @@ def _main_cells(plan: Plan) -> np.ndarray:
     return np.where(np.append(plan.mass, 0)[best] > plan.unmatched_a, best, -1)
 
 
-def mutual_cells(plan: Plan) -> np.ndarray:
+def _mutual_cells(plan: Plan) -> np.ndarray:
     """The cells whose two features are each other's main destination."""
     cells = np.intersect1d(_main_cells(plan), _main_cells(plan.transposed()))
     return cells[cells >= 0]
+
+
+def plan_pairs(plan: Plan) -> Pairs:
+    """The mutual cells, ranked by the mass they carry."""
+    cells = _mutual_cells(plan)
+    return ranked(plan.a[cells], plan.b[cells], plan.mass[cells])
 
 
 def sent(plan: Plan) -> np.ndarray:
@@ -43,7 +50,7 @@ def roles(plan: Plan) -> np.ndarray:
     main = _main_cells(plan)
     shared = np.append(_divides(plan.transposed())[plan.b], False)[main]
     return np.select(
-        [sent(plan) == 0, _divides(plan), main < 0, shared | ~np.isin(main, mutual_cells(plan))],
+        [sent(plan) == 0, _divides(plan), main < 0, shared | ~np.isin(main, _mutual_cells(plan))],
         ["dead", "split", "unmatched", "merged"],
         "one_to_one",
     )

@@ -19,7 +19,11 @@ def fetch(
 ) -> Path:
     """The repository's folder in the cache. Each choice of file patterns is tried until it is complete."""
     try:
-        folder = Path(snapshot_download(repository, revision=revision, allow_patterns=list(choices[0]), local_files_only=True))
+        folder = Path(
+            snapshot_download(
+                repository, revision=revision, allow_patterns=list(choices[0]), local_files_only=True
+            )
+        )
         if complete(folder):
             return folder
     except (OSError, ValueError):

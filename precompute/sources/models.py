@@ -29,6 +29,7 @@ class ModelSource:
     revision: str | None
     content: str  # the hub's commit, or a hash of the folder
     folder: Path = field(compare=False)
+    kind: str = field(compare=False)  # transformers' model type
     layers: int = field(compare=False)
     dimension: int = field(compare=False)
     longest: int = field(compare=False)  # positions
@@ -111,4 +112,6 @@ def _described(name: str, revision: str | None, content: str, folder: Path) -> M
         ) from error
     longest = getattr(config, "max_position_embeddings", None) or 2048
     parallel = bool(getattr(config, "use_parallel_residual", False))
-    return ModelSource(name, revision, content, folder, layers, dimension, longest, parallel)
+    return ModelSource(
+        name, revision, content, folder, config.model_type, layers, dimension, longest, parallel
+    )

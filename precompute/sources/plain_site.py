@@ -47,11 +47,11 @@ class PlainRun:
 
     @torch.no_grad()
     def clean(self, sequences: np.ndarray, positions: np.ndarray) -> Tensor:
-        out = torch.empty(len(sequences), self.site.state_size, device=self.site.device)
-        for sequence in np.unique(sequences):
-            here = sequences == sequence
-            out[here] = self.site.bridge(self.tokens[sequence][None])[0, positions[here]]
-        return out
+        states = [
+            self.site.bridge(self.tokens[sequence][None])[0, positions[sequences == sequence]]
+            for sequence in np.unique(sequences)
+        ]
+        return torch.cat(states)[np.argsort(np.argsort(sequences, kind="stable"))]
 
     def nudged(self, sequences: np.ndarray, positions: np.ndarray, deltas: Tensor) -> Tensor:
         states = []

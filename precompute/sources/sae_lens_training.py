@@ -38,7 +38,9 @@ def _untrained(recipe: Recipe, dimension: int, device: str) -> Any:
             {"k": recipe.k, "matryoshka_widths": [math.ceil(recipe.width / part) for part in (16, 4, 1)]},
         ),
     }[recipe.architecture]
-    config = getattr(sae_lens, f"{name}TrainingSAEConfig")(d_in=dimension, d_sae=recipe.width, device=device, **settings)
+    config = getattr(sae_lens, f"{name}TrainingSAEConfig")(
+        d_in=dimension, d_sae=recipe.width, device=device, **settings
+    )
     return getattr(sae_lens, f"{name}TrainingSAE")(config)
 
 

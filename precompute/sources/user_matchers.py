@@ -38,7 +38,9 @@ def _as_pairs(table: np.ndarray, widths: tuple[int, int], origin: str) -> Pairs:
 
 
 def _failure(error: BaseException, file: Path) -> str:
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+    lines = [
+        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)
+    ]
     return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]} of {file})" if lines else "")
 
 
@@ -60,7 +62,9 @@ class UserFunction:
             except (ImportError, ValueError):
                 spec = None
             if spec is None or not spec.has_location or spec.origin is None:
-                raise InputError(f"The matcher {reference} has no module: {file} does not exist. Put it there, or install it.")
+                raise InputError(
+                    f"The matcher {reference} has no module: {file} does not exist. Put it there, or install it."
+                )
             file = Path(spec.origin)
         found = UserFunction(reference, digest_files([file]), file.resolve(), base.resolve())
         _load(found)
@@ -69,10 +73,17 @@ class UserFunction:
     def __call__(self, problem: Problem) -> Pairs:
         try:
             # Copies, so that a matcher that works in place cannot disturb the evaluation.
-            result = _load(self)(*(Features(s.directions.copy(), s.index.copy() if s.activations is not None else None) for s in (problem.a, problem.b)))
+            result = _load(self)(
+                *(
+                    Features(s.directions.copy(), s.index.copy() if s.activations is not None else None)
+                    for s in (problem.a, problem.b)
+                )
+            )
             table = np.asarray(result if hasattr(result, "__len__") else list(result), dtype=np.float64)
         except Exception as error:
-            raise InputError(f"The matcher {self.reference} failed with {_failure(error, self.file)}.") from error
+            raise InputError(
+                f"The matcher {self.reference} failed with {_failure(error, self.file)}."
+            ) from error
         table = table if table.size else np.zeros((0, 2))
         if table.ndim != 2 or table.shape[1] not in (2, 3):
             raise InputError(
@@ -93,9 +104,13 @@ def _load(matcher: UserFunction) -> Callable[..., Any]:
     sys.modules.setdefault(name, module)
     try:
         # From source: cached bytecode goes by the second, and could outlive a quick edit.
-        exec(compile(matcher.file.read_bytes(), str(matcher.file), "exec", dont_inherit=True), module.__dict__)
+        exec(
+            compile(matcher.file.read_bytes(), str(matcher.file), "exec", dont_inherit=True), module.__dict__
+        )
     except Exception as error:
-        raise InputError(f"Importing the matcher {matcher.reference} failed with {_failure(error, matcher.file)}.") from error
+        raise InputError(
+            f"Importing the matcher {matcher.reference} failed with {_failure(error, matcher.file)}."
+        ) from error
     if not callable(getattr(module, function, None)):
         raise InputError(f"{matcher.file} has no function '{function}'. Name the matcher as module:function.")
     return getattr(module, function)
@@ -117,7 +132,9 @@ class PairFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         table = self._read().rename(columns=lambda name: "_".join(str(name).lower().split()))
-        table = table.map(lambda cell: (cell.strip() or None) if isinstance(cell, str) else cell).dropna(how="all")
+        table = table.map(lambda cell: (cell.strip() or None) if isinstance(cell, str) else cell).dropna(
+            how="all"
+        )
         columns = [name for name in table.columns if not name.startswith("unnamed")]
         if not {"feature_a", "feature_b"} <= set(columns) or table.empty or len(set(columns)) < len(columns):
             raise InputError(
@@ -131,10 +148,14 @@ class PairFile:
                 numbers = pd.to_numeric(table[name], errors="coerce")
                 if numbers.isna().any():
                     wrong = table[name][numbers.isna()].iloc[0]
-                    raise InputError(f"{path} has {name} = {wrong!r}. Write a plain number, such as 12 or 0.5.")
+                    raise InputError(
+                        f"{path} has {name} = {wrong!r}. Write a plain number, such as 12 or 0.5."
+                    )
                 table[name] = numbers
         if "rank" in table or "score" in table:
-            table = table.sort_values("rank" if "rank" in table else "score", ascending="rank" in table, kind="stable")
+            table = table.sort_values(
+                "rank" if "rank" in table else "score", ascending="rank" in table, kind="stable"
+            )
         self.table = table
 
     def _read(self) -> pd.DataFrame:
@@ -142,14 +163,20 @@ class PairFile:
             if self.path.suffix.lower() == ".parquet":
                 return pd.read_parquet(self.path)
             lines = read_text(self.path).splitlines()
-            header = next((n for n, line in enumerate(lines) if "feature_a" in line.lower().replace(" ", "_")), 0)
+            header = next(
+                (n for n, line in enumerate(lines) if "feature_a" in line.lower().replace(" ", "_")), 0
+            )
             separator = max(",;\t|", key="".join(lines[header : header + 1]).count)
             text = io.StringIO("\n".join(lines[header:]))
-            return pd.read_csv(text, sep=separator, dtype=str, skipinitialspace=True, keep_default_na=False, index_col=False)
+            return pd.read_csv(
+                text, sep=separator, dtype=str, skipinitialspace=True, keep_default_na=False, index_col=False
+            )
         except InputError:
             raise
         except (OSError, ValueError, csv.Error) as error:
-            raise InputError(f"Cannot read the pairs in {self.path}: {error}. Give a CSV or Parquet table.") from error
+            raise InputError(
+                f"Cannot read the pairs in {self.path}: {error}. Give a CSV or Parquet table."
+            ) from error
 
     def check(self, comparisons: list[tuple[str, str]]) -> None:
         """Every row must belong to one of the study's comparisons."""
@@ -174,7 +201,9 @@ class PairFile:
         table = self.table
         forward = ((table.source == source) & (table.target == target)).to_numpy()
         backward = ((table.source == target) & (table.target == source)).to_numpy()
-        rows = table[["feature_a", "feature_b", *(["score"] if "score" in table else [])]].to_numpy(np.float64, copy=True)
+        rows = table[["feature_a", "feature_b", *(["score"] if "score" in table else [])]].to_numpy(
+            np.float64, copy=True
+        )
         rows[backward, :2] = rows[backward][:, [1, 0]]
         rows = rows[forward | backward]
         _as_pairs(rows, widths, str(self.path))

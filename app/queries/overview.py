@@ -1,0 +1,80 @@
+"""Queries about whole dictionaries and comparisons."""
+
+import pandas as pd
+import pyarrow as pa
+
+from cognates.precompute.store.reader import StudyReader
+
+
+def families(study: StudyReader) -> list[str]:
+    """In the study's own order."""
+    blocks = [block["name"] for block in study.manifest.settings.get("dictionaries", [])]
+    found = study.sql("SELECT DISTINCT family FROM dictionaries ORDER BY family").family
+    return sorted(found, key=lambda name: blocks.index(name) if name in blocks else len(blocks))
+
+
+def dictionaries(study: StudyReader) -> pd.DataFrame:
+    """With their quality, and indexed by name."""
+    return study.sql(
+        "FROM dictionaries LEFT JOIN quality USING (dictionary) ORDER BY list_position(?::VARCHAR[], family), place",
+        [families(study)],
+    ).set_index("dictionary", drop=False)
+
+
+def comparisons(study: StudyReader) -> pd.DataFrame:
+    """Those within a family first."""
+    return study.sql(
+        """SELECT c.* FROM comparisons c
+        JOIN dictionaries a ON a.dictionary = source JOIN dictionaries b ON b.dictionary = target
+        ORDER BY c.family IS NULL, list_position($order::VARCHAR[], a.family),
+            list_position($order::VARCHAR[], b.family), a.place, b.place""",
+        {"order": families(study)},
+    )
+
+
+def agreement(study: StudyReader) -> pd.DataFrame:
+    """One row a comparison, from greedy's pairs and the transport plan."""
+    figures = study.sql(
+        """WITH matched AS (
+            SELECT source, target, count(*) AS pairs, count(*) FILTER (cosine > 0.7) AS close_pairs,
+                avg(recovery) FILTER (rank <= 100) AS recovery_top_100, avg(recovery) AS recovery, avg(swap) AS swap
+            FROM matches LEFT JOIN substitutions USING (source, target, feature_a, feature_b)
+            WHERE method = 'greedy' GROUP BY ALL
+        ), chance AS (
+            SELECT source, target, avg(recovery) AS random_recovery FROM controls
+            WHERE negatives = 'random' AND shard = 'main' GROUP BY ALL
+        ), plans AS (
+            SELECT source, target, arg_max(score, basis = 'composite') AS correspondence FROM correspondence GROUP BY ALL
+        )
+        SELECT * EXCLUDE (axis, family, live_a, live_b) FROM comparisons LEFT JOIN plans USING (source, target)
+        LEFT JOIN matched USING (source, target) LEFT JOIN chance USING (source, target)"""
+    ).astype({"pairs": "Int64", "close_pairs": "Int64"})
+    return comparisons(study)[["source", "target", "axis"]].merge(figures)
+
+
+def verdict_counts(study: StudyReader) -> pd.DataFrame:
+    return study.sql(
+        """SELECT dictionary, family,
+            count(*) FILTER (verdict = 'reproducible') AS reproducible,
+            count(*) FILTER (verdict = 'partial') AS partial,
+            count(*) FILTER (verdict = 'not_reproduced') AS not_reproduced,
+            count(*) FILTER (verdict = 'untested') AS untested,
+            count(*) FILTER (verdict = 'dead') AS dead
+        FROM verdicts JOIN dictionaries USING (dictionary)
+        GROUP BY dictionary, family, place ORDER BY list_position(?::VARCHAR[], family), place""",
+        [families(study)],
+    )
+
+
+def pass_mark(study: StudyReader, family: str | None) -> pd.Series | None:
+    table = study.sql("FROM pass_marks WHERE family = ?", [family])
+    return table.iloc[0] if len(table) else None
+
+
+def reproducible(study: StudyReader, dictionary: str) -> pa.Table:
+    return study.arrow(
+        """SELECT dictionary, feature, tokens, lowest_swap, passed, others, frequency, mass
+        FROM verdicts JOIN features USING (dictionary, feature)
+        WHERE dictionary = ? AND verdict = 'reproducible' ORDER BY lowest_swap DESC, feature""",
+        [dictionary],
+    )

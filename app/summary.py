@@ -1,0 +1,45 @@
+"""What the commands print."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from cognates.app.output import as_text
+from cognates.app.queries import overview
+from cognates.precompute.store.reader import StudyReader
+from cognates.precompute.wording import disk_size, duration
+
+if TYPE_CHECKING:
+    from cognates.precompute.jobs.job import Job
+    from cognates.precompute.live import Result
+
+
+def summary(study: StudyReader, computed: int, reused: int) -> str:
+    tables = (overview.agreement(study), overview.verdict_counts(study))
+    parts = [as_text(pa.Table.from_pandas(table.dropna(axis=1, how="all"))) for table in tables if len(table)]
+    if study.manifest.rough:
+        parts.append("This is a quick run: its figures are rough.")
+    return "\n\n".join([*parts, f"{computed} jobs computed and {reused} reused, in {study.root}"])
+
+
+def dry_run_listing(jobs: list[Job], done: set[str]) -> str:
+    columns = {
+        "job": [job.label for job in jobs],
+        "disk": [disk_size(job.bytes) for job in jobs],
+        "state": ["done" if job.key in done else "to run" for job in jobs],
+    }
+    waiting = [job for job in jobs if job.key not in done]
+    return (
+        f"{as_text(pa.table(columns))}\n\n{len(waiting)} of {len(jobs)} jobs to run. They need about "
+        f"{disk_size(sum(job.bytes for job in waiting))} of disk, and very roughly "
+        f"{duration(sum(job.seconds for job in waiting))} on two CPU cores."
+    )
+
+
+def live_report(result: Result) -> str:
+    scores = {"chosen": result.score, "random": result.random}
+    return as_text(
+        pa.Table.from_pylist([{"partner": name, **s._asdict()} for name, s in scores.items() if s])
+    )

@@ -1,0 +1,108 @@
+"""The candidate search between two dictionaries, which all their matchers share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cognates.core.errors import InputError
+from cognates.core.features import Features
+from cognates.core.matching.assignment import pw_mcc
+from cognates.core.matching.candidates import Candidates, by_activation, by_direction
+from cognates.core.matching.matchers import Problem
+from cognates.core.matching.transport import TransportSettings
+from cognates.precompute.jobs.index import Subject
+from cognates.precompute.jobs.job import FLOPS, Job, Work
+from cognates.precompute.store.schemas import Rows, rows
+
+
+@dataclass(frozen=True, eq=False)
+class Search(Job):
+    a: Subject
+    b: Subject
+    directions: bool  # False matches by activations alone
+    neighbours: int
+    absolute: bool
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {"source": self.a.name, "target": self.b.name}
+
+    @property
+    def title(self) -> str:
+        return f"{self.a.name} and {self.b.name}"
+
+    @property
+    def label(self) -> str:
+        return f"Find candidates between {self.title}"
+
+    @property
+    def size(self) -> int:
+        """About how many candidates there are."""
+        return self.neighbours * (self.a.weights.width + self.b.weights.width) * 2 // 3
+
+    @property
+    def seconds(self) -> float:
+        return (
+            self.size / 4e5
+            + 4 * self.a.weights.width * self.b.weights.width * self.a.weights.dimension / FLOPS
+        )
+
+    @property
+    def bytes(self) -> int:
+        return 20 * self.size
+
+    def sides(self, work: Work) -> tuple[Features, Features]:
+        """Both dictionaries on the same tokens."""
+        a, b = self.a.features(work), self.b.features(work)
+        if self.a.index is None or self.a.activations.tokens.key == self.b.activations.tokens.key:
+            return a, b
+        anchors = (side.activations.tokens.anchors(work) for side in (self.a, self.b))
+        _, in_a, in_b = np.intersect1d(*anchors, return_indices=True)
+        return Features(a.directions, a.index[in_a]), Features(b.directions, b.index[in_b])
+
+    def problem(self, work: Work, settings: TransportSettings | None = None) -> Problem:
+        with np.load(work.folder(self) / "candidates.npz") as stored:
+            candidates = Candidates._make(stored.get(name) for name in Candidates._fields)
+        settings = settings or TransportSettings(absolute=self.absolute)
+        return Problem(*self.sides(work), candidates, settings, self.neighbours)
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        a, b = self.sides(work)
+        for subject, side in ((self.a, a), (self.b, b)):
+            if not len(side.live):
+                raise InputError(
+                    f"Every feature of {subject.name} is dead. Check its weights, model and hook."
+                )
+        if self.directions:
+            found = by_direction(a, b, self.neighbours, self.absolute, work.device)
+        else:
+            found = by_activation(a, b, self.neighbours)
+        known = {name: values for name, values in found._asdict().items() if values is not None}
+        np.savez(work.out / "candidates.npz", **known)
+        return ()
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison(Job):
+    """List two dictionaries as compared."""
+
+    search: Search
+    axis: str  # what differs between them
+    family: str | None  # if they share one
+
+    @property
+    def label(self) -> str:
+        return f"List the comparison of {self.search.title}"
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        a, b = self.search.sides(work)
+        yield rows(
+            "comparisons",
+            **self.search.names,
+            axis=self.axis,
+            family=self.family,
+            live_a=len(a.live),
+            live_b=len(b.live),
+            pw_mcc=pw_mcc(a, b, self.search.neighbours) if self.search.directions else None,
+        )

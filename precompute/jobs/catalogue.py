@@ -1,0 +1,55 @@
+"""List a dictionary in the study."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cognates.precompute.jobs.job import Job, Work
+from cognates.precompute.jobs.weights import Weights
+from cognates.precompute.sources.hooks import Hook
+from cognates.precompute.sources.models import ModelSource
+from cognates.precompute.store.schemas import Rows, rows
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where a dictionary reads the model."""
+
+    model: ModelSource
+    hook: Hook
+    prepend_bos: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue(Job):
+    name: str
+    family: str
+    place: int  # within its family
+    weights: Weights
+    setting: Setting | None  # None when only weights are compared
+
+    @property
+    def label(self) -> str:
+        return f"List {self.name}"
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        dictionary, setting = self.weights.load(work), self.setting
+        yield rows(
+            "dictionaries",
+            dictionary=self.name,
+            family=self.family,
+            place=self.place,
+            model=setting.model.name if setting else dictionary.model,
+            revision=setting.model.revision if setting else dictionary.revision,
+            hook=setting.hook.name if setting else dictionary.hook,
+            layer=setting.hook.layer if setting else None,
+            prepend_bos=setting.prepend_bos if setting else dictionary.prepend_bos,
+            architecture=dictionary.architecture,
+            width=dictionary.width,
+            seed=dictionary.seed,
+            k=dictionary.k,
+            path=self.weights.folder,
+        )
+        if setting is None:
+            yield rows("features", dictionary=self.name, feature=np.arange(dictionary.width))

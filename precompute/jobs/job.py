@@ -1,0 +1,119 @@
+"""What a job is: a frozen dataclass whose fields are its settings and the jobs that it reads."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import pandas as pd
+
+from cognates.core.causal.model import Advance
+from cognates.precompute.store.schemas import Rows
+
+FLOPS = 1e11  # of the two cores on which the estimates were made; the runner corrects for the real ones
+
+
+@dataclass(frozen=True, eq=False)
+class Job(ABC):
+    """Fields declared with `compare=False` say where something is, not what, and stay out of the key."""
+
+    version: ClassVar[int] = 1  # raise it whenever the job's results change, in it or in the core
+    area: ClassVar[str] = "tables"
+
+    @property
+    @abstractmethod
+    def label(self) -> str: ...
+
+    @abstractmethod
+    def run(self, work: Work) -> Iterable[Rows]:
+        """Return tables. Anything else is written to `work.out`."""
+
+    @property
+    def seconds(self) -> float:
+        """A rough estimate, for the time left."""
+        return 0.3
+
+    @property
+    def bytes(self) -> int:
+        """A rough estimate of the disk that it needs."""
+        return 50_000
+
+    @property
+    def stem(self) -> str:
+        return re.sub(r"(?<!^)(?=[A-Z])", "-", type(self).__name__).lower()
+
+    @cached_property
+    def key(self) -> str:
+        described = [type(self).__name__, self.version, _fields(self)]
+        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def folder(self) -> str:
+        return f"{self.area}/{self.stem}-{self.key[:16]}"
+
+    @cached_property
+    def inputs(self) -> list[Job]:
+        found = (job for field in fields(self) for job in _jobs_in(getattr(self, field.name)))
+        return list({job.key: job for job in found}.values())
+
+
+def _fields(value: object) -> dict[str, object]:
+    assert is_dataclass(value)
+    return {field.name: _described(getattr(value, field.name)) for field in fields(value) if field.compare}
+
+
+def _described(value: object) -> object:
+    if isinstance(value, Job):
+        return value.key
+    if isinstance(value, tuple):
+        return [_described(item) for item in value]
+    return _fields(value) if is_dataclass(value) else value
+
+
+def _jobs_in(value: object) -> Iterator[Job]:
+    if isinstance(value, Job):
+        yield value
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _jobs_in(item)
+    elif is_dataclass(value):
+        yield from _jobs_in(tuple(getattr(value, field.name) for field in fields(value)))
+
+
+def in_order(goals: Iterable[Job]) -> list[Job]:
+    """Each job once, after its inputs, and otherwise in the order of the goals."""
+    ordered: dict[str, Job] = {}
+
+    def add(job: Job) -> None:
+        if job.key not in ordered:
+            for needed in job.inputs:
+                add(needed)
+            ordered[job.key] = job
+
+    for goal in goals:
+        add(goal)
+    return list(ordered.values())
+
+
+@dataclass(frozen=True)
+class Work:
+    """A running job's view of the study."""
+
+    root: Path
+    out: Path  # becomes the job's folder if it succeeds
+    device: str
+    advance: Advance
+
+    def folder(self, job: Job) -> Path:
+        return self.root / job.folder
+
+    def table(self, job: Job, name: str) -> pd.DataFrame:
+        with (self.folder(job) / f"{name}.parquet").open("rb") as file:
+            return pd.read_parquet(file)

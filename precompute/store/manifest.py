@@ -1,0 +1,88 @@
+"""The manifest: what a study is made of, and how far it has got."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from cognates.core.errors import InputError
+
+FORMAT_VERSION = 1
+MANIFEST, HEARTBEAT = "manifest.json", "progress.json"
+SILENCE = 30  # seconds without a heartbeat after which a run counts as stopped
+
+
+class Entry(BaseModel):
+    """One job of the plan."""
+
+    label: str
+    folder: str = Field(pattern=r"^\w+/\w[\w-]*$")
+    state: Literal["waiting", "done", "failed", "skipped"] = "waiting"
+    tables: list[str] = []
+    content: str | None = None  # a hash of its files
+    seconds: float | None = None
+    error: str | None = None
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    title: str
+    rough: bool = False
+    settings: dict[str, Any]
+    packages: dict[str, str]
+    jobs: list[Entry]
+
+
+class Heartbeat(BaseModel):
+    label: str
+    share: float  # of the whole run
+    seconds_left: float
+    time: float
+
+
+def write_json(path: Path, value: BaseModel) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    scratch = path.with_name(f".{path.name}.tmp")
+    with scratch.open("w", encoding="utf-8") as file:
+        file.write(value.model_dump_json(indent=1))
+        file.flush()
+        os.fsync(file.fileno())
+    scratch.replace(path)
+
+
+def read_manifest(root: Path) -> Manifest:
+    path = root / MANIFEST
+    if not path.is_file():
+        state = f"has no {MANIFEST}" if root.exists() else "does not exist"
+        raise InputError(
+            f"{root} is not a study: it {state}. Make one with `cognates compare` or `cognates demo`."
+        )
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{root} has format version {stored['format_version']}, and this Cognates reads up to "
+                f"{FORMAT_VERSION}. Upgrade Cognates."
+            )
+        return Manifest.model_validate(stored)
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a study's manifest. If it is a study's, delete it and run the "
+            "study again: finished jobs are kept."
+        ) from error
+
+
+def read_heartbeat(root: Path) -> Heartbeat | None:
+    """None unless a run is in progress."""
+    try:
+        beat = Heartbeat.model_validate_json((root / HEARTBEAT).read_bytes())
+    except (OSError, ValidationError):
+        return None
+    return beat if time.time() - beat.time < SILENCE else None

@@ -1,0 +1,109 @@
+"""Every table of a study: its columns, and the key that is unique within it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+TEXTS, REALS = pa.list_(TEXT), pa.list_(pa.float32())
+
+
+class Table(NamedTuple):
+    key: tuple[str, ...]
+    schema: pa.Schema
+
+
+def _table(key: dict[str, pa.DataType], **others: pa.DataType) -> Table:
+    return Table(tuple(key), pa.schema(key | others))
+
+
+def _reals(names: str) -> dict[str, pa.DataType]:
+    return dict.fromkeys(names.split(), REAL)
+
+
+_FEATURE = {"dictionary": TEXT, "feature": WHOLE}
+_COMPARISON = {"source": TEXT, "target": TEXT}
+_PAIR = {"feature_a": WHOLE, "feature_b": WHOLE}
+_SCORES = _reals("recovery alpha swap crossfit_recovery") | {"contexts": WHOLE}
+_METRIC = {"method": TEXT, "shard": TEXT, "metric": TEXT, "subset": TEXT, "k": WHOLE}
+
+# fmt: off
+TABLES = {
+    "dictionaries": _table(
+        {"dictionary": TEXT}, model=TEXT, hook=TEXT, architecture=TEXT, width=WHOLE, seed=WHOLE,
+        family=TEXT, revision=TEXT, layer=WHOLE, k=WHOLE, prepend_bos=FLAG, path=TEXT, place=WHOLE,
+    ),
+    "quality": _table(
+        {"dictionary": TEXT}, tokens=WHOLE,
+        **_reals("explained_variance explained_variance_uncentred explained_variance_inliers outlier_share"),
+        **_reals("cosine l0 dead_share loss_clean loss_reconstructed loss_ablated loss_recovered"),
+    ),
+    "features": _table(
+        _FEATURE, frequency=REAL, mass=REAL, firings=WHOLE, peak=REAL,
+        tokens=TEXTS, promoted=TEXTS, suppressed=TEXTS,
+    ),
+    "examples": _table(
+        _FEATURE | {"rank": WHOLE}, activation=REAL, text=TEXT, tokens=TEXTS, activations=REALS, position=WHOLE,
+    ),
+    "comparisons": _table(_COMPARISON, axis=TEXT, family=TEXT, live_a=WHOLE, live_b=WHOLE, pw_mcc=REAL),
+    "matches": _table(_COMPARISON | {"method": TEXT, "rank": WHOLE}, **_PAIR, **_reals("score cosine cost")),
+    "correspondence": _table(
+        _COMPARISON | {"basis": TEXT}, **_reals("score published_score published_floor unmatched_mass dustbin"),
+    ),
+    "transport": _table(_COMPARISON | _PAIR, **_reals("mass share cost")),
+    "roles": _table(_COMPARISON | _FEATURE, role=TEXT, mass=REAL, unmatched_share=REAL),
+    "substitutions": _table(_COMPARISON | _PAIR, **_SCORES),
+    "ranked_scores": _table(
+        _COMPARISON | {"method": TEXT, "shard": TEXT, "rank": WHOLE}, weight=REAL, **_PAIR, **_SCORES,
+    ),
+    "controls": _table(
+        _COMPARISON | {"shard": TEXT, "negatives": TEXT, "feature_a": WHOLE},
+        method=TEXT, dictionary_b=TEXT, feature_b=WHOLE, cosine=REAL, **_SCORES,
+        **_reals("matched_recovery matched_swap"),
+    ),
+    "case_studies": _table(
+        _COMPARISON | _PAIR, text=TEXTS, activation_a=REAL, activation_b=REAL,
+        tokens=TEXTS, ablation=REALS, injection=REALS,
+    ),
+    "screening": _table(
+        _COMPARISON | {"method": TEXT, "negatives": TEXT, "shard": TEXT},
+        matched=WHOLE, **_reals("cohens_d auroc coverage"),
+    ),
+    "metrics": _table(_COMPARISON | _METRIC, value=REAL),
+    "intervals": _table(
+        {"family": TEXT} | _METRIC, **_reals("value low high"), seeds=WHOLE, rank=WHOLE, rank_stability=REAL,
+    ),
+    "differences": _table({"family": TEXT} | _METRIC | {"other": TEXT}, **_reals("difference low high")),
+    "sweeps": _table(
+        _COMPARISON | {"sweep": TEXT, "setting": TEXT},
+        place=WHOLE, method=TEXT, converged=FLAG, sampled=FLAG, pairs=WHOLE, matched=WHOLE,
+        **_reals("coverage cohens_d auroc recovery swap precision ausqc_equal correspondence unmatched_mass"),
+    ),
+    "verdicts": _table(_FEATURE, verdict=TEXT, passed=WHOLE, others=WHOLE, lowest_swap=REAL),
+    "pass_marks": _table(
+        {"family": TEXT}, method=TEXT, mark=REAL, chosen_rate=REAL, heldout_controls=WHOLE,
+        control_pass_rate=REAL, main_controls=WHOLE,
+    ),
+}
+# fmt: on
+
+
+class Rows(NamedTuple):
+    table: str
+    data: pa.Table
+
+
+def rows(table: str, **columns: Any) -> Rows:
+    """Rows of a table. A scalar fills its column; NaN and columns left out become null."""
+    schema = TABLES[table].schema
+    if unknown := columns.keys() - set(schema.names):
+        raise KeyError(f"{table} has no columns {sorted(unknown)}")
+    lists = {name for name, value in columns.items() if not (value is None or np.isscalar(value))}
+    size = max((len(columns[name]) for name in lists), default=1)
+
+    def column(field: pa.Field) -> pa.Array:
+        values = columns[field.name] if field.name in lists else [columns.get(field.name)] * size
+        return pa.array(values, field.type, from_pandas=True) if size else pa.array([], field.type)
+
+    return Rows(table, pa.table([column(field) for field in schema], schema=schema))

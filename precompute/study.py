@@ -1,0 +1,233 @@
+"""The settings of a study, and the TOML file that holds them."""
+
+from __future__ import annotations
+
+import difflib
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from cognates.core.errors import InputError
+from cognates.core.matching.matchers import MATCHERS
+from cognates.core.matching.transport import Marginals
+from cognates.core.training.trainer import Architecture
+from cognates.precompute.sources.decoding import read_text
+
+Count = Annotated[int, Field(ge=1, strict=True)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Name = Annotated[str, Field(min_length=1)]
+
+
+def _suggestion(word: object, known: list[str]) -> str:
+    close = difflib.get_close_matches(str(word).lower(), known, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Use one of: {', '.join(known)}."
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: object) -> object:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"there is no key '{key}'. {_suggestion(key, list(cls.model_fields))}")
+        return given
+
+
+class Text(Section):
+    corpus: Name = "bundled"
+    context: Annotated[int, Field(ge=4, strict=True)] | None = (
+        None  # 128, or less if an SAE was trained on less
+    )
+    tokens: Count = 131_072  # in each of the main and held-out shards
+
+
+class Dictionaries(Section):
+    """One family: checkpoints to load, or seeds to train."""
+
+    name: Name = "dictionaries"
+    paths: list[Name] | None = Field(None, min_length=1)
+    model: Name | None = None
+    revision: Name | None = None
+    hook: Name | None = None
+    prepend_bos: bool | None = None
+    tokens: Count | None = None  # instead of text.tokens
+    seeds: list[Annotated[int, Field(ge=0, lt=2**63, strict=True)]] = Field([0, 1, 2], min_length=1)
+    architecture: Architecture = "topk"
+    width: Count = 2048
+    k: Count = 24
+    sparsity: Amount = 1.0
+    train_tokens: Count = 400_000
+    steps: Count = 2000
+    batch: Count = 1024
+    learning_rate: Annotated[Amount, Field(gt=0)] = 3e-3
+    warmup: Annotated[int, Field(ge=0, strict=True)] = 0
+    schedule: Literal["linear", "cosine"] = "linear"
+
+    @field_validator("architecture", mode="before")
+    @classmethod
+    def _known_architecture(cls, given: object) -> object:
+        if given not in get_args(Architecture):
+            raise ValueError(f"there is no '{given}'. {_suggestion(given, list(get_args(Architecture)))}")
+        return given
+
+    def check(self) -> None:
+        """What can be asked only once the defaults are filled in."""
+        if self.paths is not None:
+            return
+        if self.model is None or self.hook is None:
+            raise ValueError(f"'{self.name}' needs a model and a hook to train on, or paths to load.")
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError(f"'{self.name}' repeats a seed. List each once.")
+        if self.k > self.width and self.architecture in ("topk", "batchtopk", "matryoshka"):
+            raise ValueError(f"'{self.name}' has k = {self.k}, over its width of {self.width}. Lower k.")
+
+
+class Matching(Section):
+    methods: list[str] = list(MATCHERS)
+    candidates: Annotated[int, Field(ge=5, strict=True)] = 256
+    absolute_cosine: bool = False
+    weights: tuple[Amount, Amount, Amount] = (0.4, 0.4, 0.2)
+    epsilon: Annotated[Amount, Field(ge=0.005)] = 0.05  # below this, float64 kernels underflow
+    dustbin: Annotated[Amount, Field(le=1)] | Literal["auto", "none"] = 0.5
+    marginals: Marginals = "mass"
+    iterations: Count = 20_000
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        for method in self.methods:
+            if method not in MATCHERS:
+                raise ValueError(f"there is no method '{method}'. {_suggestion(method, list(MATCHERS))}")
+        if not any(self.weights):
+            raise ValueError("the weights are all zero. Raise one.")
+        return self
+
+
+class UserMatcher(Section):
+    name: Name
+    function: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
+    pairs: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.function is None) == (self.pairs is None):
+            raise ValueError(
+                f"'{self.name}' needs either function = 'module:function' or pairs = 'file.csv'."
+            )
+        if self.name in MATCHERS:
+            raise ValueError(f"'{self.name}' is a built-in matcher. Choose another name.")
+        return self
+
+
+class Substitution(Section):
+    contexts: Count = 16
+    sample: Count | Literal["all"] = 256
+    positions: Literal["one", "all"] = "one"
+    start: Literal["clean", "reconstruction"] = "clean"
+    logits: Literal["centred", "raw"] = "centred"
+
+
+class Benchmark(Section):
+    fingerprint_sequences: Count = 256
+    fingerprint_logits: Annotated[int, Field(ge=2, le=5000, strict=True)] = 50
+    fingerprint_contexts: Count | Literal["all"] = 16
+    sweeps: list[str] | None = None  # families; the first by default
+    resamples: Count = 10_000
+
+
+class Verdict(Section):
+    method: str = "greedy"
+    control_pass_rate: Annotated[float, Field(gt=0, lt=1)] = 0.05
+
+
+class Study(Section):
+    title: str = "Study"
+    rough: bool = False
+    weights_only: bool = False
+    text: Text = Text()
+    defaults: Dictionaries = Field(Dictionaries(), exclude=True)
+    dictionaries: list[Dictionaries] = Field(min_length=1)
+    matching: Matching = Matching()
+    matchers: list[UserMatcher] = []
+    substitution: Substitution = Substitution()
+    benchmark: Benchmark = Benchmark()
+    verdict: Verdict = Verdict()
+    quick: dict[str, Any] = Field({}, exclude=True)  # settings laid over the rest by --quick
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        families, methods = [block.name for block in self.dictionaries], [user.name for user in self.matchers]
+        for what, names in (("dictionaries", families), ("matchers", methods)):
+            if repeated := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f"two [[{what}]] are named '{repeated[0]}'. Give each its own name.")
+        for block in self.dictionaries:
+            block.check()
+            if self.weights_only and block.paths is None:
+                raise ValueError(f"weights_only has no text on which to train '{block.name}'. Give it paths.")
+        methods += self.matching.methods
+        if self.verdict.method not in methods and not self.weights_only:
+            raise ValueError(
+                f"verdict.method is '{self.verdict.method}', which is not run. {_suggestion(self.verdict.method, methods)}"
+            )
+        for name in self.benchmark.sweeps or ():
+            if name not in families:
+                raise ValueError(
+                    f"benchmark.sweeps names '{name}', which is no family. {_suggestion(name, families)}"
+                )
+        return self
+
+
+def _overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Sections merge key by key, and a `dictionaries` table applies to every family."""
+    merged = dict(base)
+    for key, value in changes.items():
+        old = merged.get(key)
+        if isinstance(value, dict) and isinstance(old, list):
+            merged[key] = [block | value if isinstance(block, dict) else block for block in old]
+        else:
+            merged[key] = old | value if isinstance(value, dict) and isinstance(old, dict) else value
+    return merged
+
+
+def parse_study(settings: Mapping[str, Any], origin: str) -> Study:
+    defaults, blocks = settings.get("defaults"), settings.get("dictionaries")
+    if isinstance(defaults, dict) and isinstance(blocks, list):
+        settings = {**settings, "dictionaries": [defaults | b if isinstance(b, dict) else b for b in blocks]}
+    try:
+        return Study.model_validate(settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        # A list's place is counted from 1, and the branches of a union are no keys.
+        keys = [f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in first["loc"]]
+        place = "".join(key for key in keys if key[0] == "[" or key[1:].isidentifier()).lstrip(".")
+        if first["type"] == "value_error":
+            problem = str(first["ctx"]["error"])
+        elif first["type"] == "missing":
+            problem = "this is missing. Add it."
+        else:
+            options = [
+                e["msg"].removeprefix("Input should be ")
+                for e in error.errors()
+                if e["loc"][:-1] == first["loc"][:-1] and e["input"] is first["input"]
+            ]
+            problem = f"{first['input']!r} will not do. Expected: {' or '.join(dict.fromkeys(options))}."
+        raise InputError(f"{origin}: {f'in {place}, ' if place else ''}{problem}") from error
+
+
+def read_study(path: Path, quick: bool = False, model: str | None = None) -> Study:
+    """`model` replaces the model of every family."""
+    try:
+        settings = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    if quick:
+        if not isinstance(settings.get("quick"), dict):
+            raise InputError(f"{path} has no [quick] section. Add one, or drop --quick.")
+        settings = _overlaid(settings, settings["quick"]) | {"rough": True}
+    if model:
+        settings = _overlaid(settings, {"dictionaries": {"model": model}})
+    return parse_study(settings, str(path))
