@@ -64,7 +64,7 @@ class Dictionaries(Section):
     train_tokens: Count = 400_000
     steps: Count = 2000
     batch: Count = 1024
-    learning_rate: Annotated[Amount, Field(gt=0)] = 3e-3
+    learning_rate: Annotated[Amount, Field(gt=0)] = 2e-3
     warmup: Annotated[int, Field(ge=0, strict=True)] = 0
     schedule: Literal["linear", "cosine"] = "linear"
 

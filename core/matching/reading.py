@@ -59,7 +59,7 @@ def roles(plan: Plan) -> np.ndarray:
 class Correspondence(NamedTuple):
     score: float  # mass moved between real features, each unit worth 1 - cost
     published_score: float  # 1 - cost, with each unmatched unit charged the dustbin's cost once
-    published_floor: float  # what that gives two dictionaries with nothing in common
+    published_floor: float  # what that gives when nothing at all is matched
     unmatched_mass: float
 
 

@@ -13,7 +13,7 @@ from cognates.core.seeds import derive_seed, generator
 from cognates.core.training.step import Weights, gradients
 
 Architecture = Literal["topk", "batchtopk", "relu", "jumprelu", "gated", "matryoshka"]
-SAMPLE_ROWS = 16_384  # for the input's mean and scale, and for calibrating a threshold
+SAMPLE_ROWS = 16_384  # for the input's centre and scale, and for calibrating a threshold
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,15 @@ def sample_rows(rows: np.ndarray, seed: int, device: str) -> Tensor:
     return next(batches(rows, SAMPLE_ROWS, derive_seed(seed, "sample"), device))
 
 
+def centre_and_scale(sample: Tensor) -> tuple[Tensor, float]:
+    """Medians, since a few delimiter tokens can hold most of the variance.
+
+    Training at unit scale lets one learning rate and one penalty suit every model.
+    """
+    centre = sample.median(0).values
+    return centre, float((sample - centre).square().mean(1).sqrt().median()) or 1.0
+
+
 def calibrate_threshold(encoder: Tensor, encoder_bias: Tensor, centred: Tensor, k: int) -> float:
     """The one threshold at which a mean of k latents fire on these rows."""
     wanted = k * len(centred)
@@ -74,15 +83,12 @@ def train(
     advance: Callable[[float], None] = lambda share: None,
 ) -> Weights:
     """Fit TopK or BatchTopK weights to rows [n, d], in the rows' own scale."""
-    sample = sample_rows(rows, seed, device)
-    dimension = sample.shape[1]
-    mean = sample.mean(0)
-    # At unit variance, one learning rate suits the biases of every model.
-    scale = float((sample - mean).square().mean().sqrt())
+    dimension = rows.shape[1]
+    centre, scale = centre_and_scale(sample_rows(rows, seed, device))
     initial = torch.Generator().manual_seed(derive_seed(seed, "weights"))
     decoder = torch.randn(recipe.width, dimension, generator=initial).to(device)
     decoder /= decoder.norm(dim=1, keepdim=True)
-    weights = Weights(decoder * 0.3, decoder.new_zeros(recipe.width), decoder, mean / scale)
+    weights = Weights(decoder * 0.3, decoder.new_zeros(recipe.width), decoder, centre / scale)
     optimiser = torch.optim.Adam(weights, lr=recipe.learning_rate, fused=True)
     last_fired = torch.zeros(recipe.width, dtype=torch.int64, device=device)
     per_batch = recipe.architecture == "batchtopk"

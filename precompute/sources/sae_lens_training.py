@@ -9,7 +9,7 @@ import torch
 
 from cognates.core.causal.model import Advance
 from cognates.core.seeds import derive_seed
-from cognates.core.training.trainer import Recipe, batches, sample_rows
+from cognates.core.training.trainer import Recipe, batches, centre_and_scale, sample_rows
 
 
 def _untrained(recipe: Recipe, dimension: int, device: str) -> Any:
@@ -49,13 +49,11 @@ def train(rows: np.ndarray, recipe: Recipe, seed: int, device: str, folder: Path
     from sae_lens.config import SAETrainerConfig
     from sae_lens.training.sae_trainer import SAETrainer
 
-    sample = sample_rows(rows, seed, device)
-    mean = sample.mean(0)
-    scale = float((sample - mean).square().mean().sqrt())
+    centre, scale = centre_and_scale(sample_rows(rows, seed, device))
     with torch.random.fork_rng():
         torch.manual_seed(derive_seed(seed, "weights"))
         sae = _untrained(recipe, rows.shape[1], device)
-    sae.b_dec.data = mean / scale
+    sae.b_dec.data = centre / scale
     config = SAETrainerConfig(
         total_training_samples=recipe.steps * recipe.batch,
         train_batch_size_samples=recipe.batch,

@@ -1,0 +1,1 @@
+"""Planted dictionaries, tiny models and other helpers that the tests share."""

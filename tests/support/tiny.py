@@ -1,0 +1,121 @@
+"""Tiny random language models, checkpoints and studies that need no download."""
+
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from cognates.precompute import open_study
+from cognates.precompute.plan import plan
+from cognates.precompute.runner import run
+from cognates.precompute.sources import sae_lens_format
+from cognates.precompute.sources.corpus import find_corpus
+from cognates.precompute.study import parse_study
+
+DIMENSION, HOOK = 32, "blocks.1.hook_resid_post"
+TEXT = "The Congress of the United States has the power to make the laws of the nation, and the people vote."
+
+
+def documents(count=1500):
+    lines = (line for document in find_corpus("bundled").documents() for line in document.splitlines())
+    return [line[:300] for line in islice(lines, count)]
+
+
+def save_model(folder, kind="gpt_neox", seed=0, vocabulary=400, dimension=DIMENSION, **extra):
+    import transformers
+
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(False), decoders.ByteLevel()
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocabulary, special_tokens=["<|end|>"], initial_alphabet=alphabet, show_progress=False
+    )
+    tokenizer.train_from_iterator(documents(200), trainer)
+    wrapped = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, bos_token="<|end|>", eos_token="<|end|>"
+    )
+    wrapped.save_pretrained(folder)
+    sizes = {
+        "hidden_size": dimension,
+        "num_hidden_layers": 3,
+        "num_attention_heads": 4,
+        "intermediate_size": 64,
+    }
+    config = transformers.AutoConfig.for_model(
+        kind,
+        vocab_size=vocabulary,
+        max_position_embeddings=128,
+        initializer_range=0.15,
+        bos_token_id=0,
+        eos_token_id=0,
+        **sizes | extra,
+    )
+    torch.manual_seed(seed)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return Path(folder)
+
+
+def random_tensors(seed, width=48, dimension=DIMENSION):
+    decoder = torch.randn(width, dimension, generator=torch.Generator().manual_seed(seed))
+    decoder /= decoder.norm(dim=1, keepdim=True)
+    return {
+        "W_enc": decoder.T.clone(),
+        "W_dec": decoder,
+        "b_enc": torch.zeros(width),
+        "b_dec": torch.zeros(dimension),
+    }
+
+
+def save_sae(folder, tensors, model=None, hook=HOOK, k=4, **metadata):
+    folder.mkdir(parents=True)
+    metadata = {
+        "model_name": model and str(model),
+        "hook_name": hook,
+        "prepend_bos": False,
+        "context_size": 32,
+        **metadata,
+    }
+    sae_lens_format.write(folder, {"architecture": "topk", "k": k, "metadata": metadata}, tensors)
+    return folder
+
+
+def settings(model, corpus, **changes):
+    """A three-seed study. A change to a section replaces only the keys that it names."""
+    base = {
+        "text": {"corpus": str(corpus), "context": 32, "tokens": 2048},
+        "defaults": {
+            "model": str(model),
+            "hook": HOOK,
+            "width": 48,
+            "k": 4,
+            "train_tokens": 8192,
+            "steps": 250,
+            "batch": 128,
+            "learning_rate": 0.01,
+        },
+        "dictionaries": [{"name": "tiny"}],
+        "substitution": {"contexts": 6, "sample": 24},
+        "benchmark": {"resamples": 200, "fingerprint_contexts": 4},
+    }
+    return base | {
+        key: base.get(key, {}) | value if isinstance(value, dict) else value for key, value in changes.items()
+    }
+
+
+def run_study(given, out, base=Path()):
+    study = parse_study(given, "The test")
+    outcome = run(study, plan(study, base), out, "cpu")
+    if outcome.failures:
+        raise outcome.failures[0]
+    return open_study(out), outcome
+
+
+def command(*arguments):
+    return [sys.executable, "-c", "from cognates.app.cli import main; main()", *map(str, arguments)]
+
+
+def in_new_process(*arguments, **options):
+    return subprocess.run(command(*arguments), capture_output=True, text=True, check=False, **options)
