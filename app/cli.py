@@ -177,7 +177,6 @@ def substitute(
     if not result.score.contexts:
         _say(f"Feature {a} does not fire on this text after its first token, so there is nothing to score.")
     fields = {
-        "feature_a": a,
         **result.score._asdict(),
         "random": result.random and result.random._asdict(),
         **{name: getattr(result, name) for name in ("tokens", "activations_a", "activations_b")},

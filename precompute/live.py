@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +20,7 @@ from cognates.core.errors import InputError
 from cognates.core.features import Features, Shard
 from cognates.core.seeds import generator
 from cognates.precompute.families import setting_of
+from cognates.precompute.sources.checkpoints import load_sae
 from cognates.precompute.sources.devices import choose_device
 from cognates.precompute.sources.language_model import LanguageModel, first_token, load_model, special_tokens
 
@@ -28,6 +33,7 @@ _model_in_use = threading.Lock()
 class PairScore(NamedTuple):
     """None where A's feature does not fire."""
 
+    feature_a: int
     feature_b: int
     recovery: float | None
     alpha: float | None
@@ -38,8 +44,6 @@ class PairScore(NamedTuple):
 class Predictions(NamedTuple):
     """Next-token probabilities at one position, for the tokens likeliest in any of the four runs."""
 
-    position: int
-    alpha: float
     tokens: list[str]
     clean: list[float]
     ablated: list[float]
@@ -48,12 +52,12 @@ class Predictions(NamedTuple):
 
 
 class Result(NamedTuple):
+    ids: np.ndarray  # [1, length]
     tokens: list[str]
     activations_a: list[float]  # zero at the positions that do not count
     activations_b: list[float]
     score: PairScore
     random: PairScore | None  # another feature of B, drawn at random
-    predictions: Predictions | None
 
 
 class LiveTest:
@@ -93,84 +97,56 @@ class LiveTest:
         counted[0] = False
         return Shard(tokens, np.flatnonzero(counted))
 
-    def run(
-        self,
-        feature_a: int,
-        feature_b: int,
-        text: str,
-        alpha: float | None = None,
-        position: int | None = None,
-        live_b: np.ndarray | None = None,
-    ) -> Result:
-        """Predictions default to the fitted alpha and A's strongest position. `live_b` is drawn from."""
-        for name, dictionary, feature in zip(
-            self.names, (self.a, self.b), (feature_a, feature_b), strict=True
-        ):
+    def run(self, feature_a: int, feature_b: int, text: str, live_b: np.ndarray | None = None) -> Result:
+        """The random partner is drawn from `live_b`, or from all of B's features."""
+        for name, dictionary, feature in zip(self.names, (self.a, self.b), (feature_a, feature_b), strict=True):
             if not 0 <= feature < dictionary.width:
-                raise InputError(
-                    f"{name} has no feature {feature}. Choose one from 0 to {dictionary.width - 1}."
-                )
-        with _model_in_use, torch.no_grad():
-            model = load_model(self._setting.model, self.device)
+                raise InputError(f"{name} has no feature {feature}. Choose one from 0 to {dictionary.width - 1}.")
+        with self._model() as model:
             shard, hook = self._shard(model, text), self._setting.hook
-            length = shard.tokens.size
             # Every position is encoded, so that a text with none that counts needs no case of its own.
             stream = model.stream(shard.tokens, hook)[0].cpu().numpy()
-            a, b = (
-                Features(d.directions.numpy(), encode_sparse(d, stream)[shard.places])
-                for d in (self.a, self.b)
-            )
-            fired = np.zeros((2, length))
-            fired[0, shard.places] = a.index[:, [feature_a]].toarray()[:, 0]
-            fired[1, shard.places] = b.index[:, [feature_b]].toarray()[:, 0]
-
-            pool = np.setdiff1d(
-                np.flatnonzero(b.directions.any(axis=1)) if live_b is None else live_b, feature_b
-            )
+            a, b = (Features(d.directions.numpy(), encode_sparse(d, stream)[shard.places]) for d in (self.a, self.b))
+            pool = np.setdiff1d(np.flatnonzero(b.directions.any(axis=1)) if live_b is None else live_b, feature_b)
             partners = np.append(feature_b, generator("live", feature_a, feature_b).permutation(pool)[:1])
-            test = Experiment(model.site(hook, length), shard, a, all_contexts(a))
+            test = Experiment(model.site(hook, len(stream)), shard, a, all_contexts(a))
             scores = score_pairs(test, b, np.full(len(partners), feature_a), partners)
-            found = [
-                PairScore(int(j), *(None if np.isnan(v) else float(v) for v in values), int(n))
-                for j, n, *values in zip(
-                    partners, scores.contexts, scores.recovery, scores.alpha, scores.swap, strict=True
-                )
-            ]
-            predictions = None
-            if found[0].alpha is not None:
-                at = position if position in np.flatnonzero(fired[0]) else int(fired[0].argmax())
-                assert at is not None
-                scale = found[0].alpha if alpha is None else alpha
-                predictions = _predict(
-                    model, test, a.directions[feature_a], b.directions[feature_b], fired[:, at], at, scale
-                )
             tokens = model.spell(shard.tokens[0]).tolist()
-        return Result(
-            tokens,
-            fired[0].tolist(),
-            fired[1].tolist(),
-            found[0],
-            found[1] if len(found) > 1 else None,
-            predictions,
-        )
+
+        def score(n: int) -> PairScore:
+            values = (scores.recovery[n], scores.alpha[n], scores.swap[n])
+            recovery, alpha, swap = (None if np.isnan(value) else float(value) for value in values)
+            return PairScore(feature_a, int(partners[n]), recovery, alpha, swap, int(scores.contexts[n]))
+
+        fired = np.zeros((2, len(stream)))
+        fired[:, shard.places] = [side.index[:, [n]].toarray()[:, 0] for side, n in ((a, feature_a), (b, feature_b))]
+        random = score(1) if len(partners) > 1 else None
+        return Result(shard.tokens, tokens, fired[0].tolist(), fired[1].tolist(), score(0), random)
+
+    def predict(self, result: Result, position: int, alpha: float) -> Predictions:
+        w_a, w_b = self.a.directions[result.score.feature_a], self.b.directions[result.score.feature_b]
+        on_a, on_b = result.activations_a[position], result.activations_b[position]
+        removed = on_a * w_a
+        deltas = torch.stack([0 * removed, -removed, alpha * on_a * w_b - removed, on_b * w_b - removed])
+        with self._model() as model:
+            site = model.site(self._setting.hook, len(result.tokens))
+            states = site.run(result.ids).nudged(np.zeros(4, np.int64), np.full(4, position), deltas.to(self.device))
+            probabilities = site.logits(states).softmax(-1).cpu()
+            top = probabilities.amax(0).topk(PREDICTIONS).indices
+            top = top[probabilities[0, top].argsort(descending=True)]
+            return Predictions(model.spell(top.numpy()).tolist(), *probabilities[:, top].tolist())
+
+    @contextmanager
+    def _model(self) -> Iterator[LanguageModel]:
+        with _model_in_use, torch.no_grad():
+            yield load_model(self._setting.model, self.device)
 
 
-def _predict(
-    model: LanguageModel,
-    test: Experiment,
-    w_a: np.ndarray,
-    w_b: np.ndarray,
-    fired: np.ndarray,
-    position: int,
-    alpha: float,
-) -> Predictions:
-    removed = fired[0] * w_a
-    deltas = np.stack([0 * removed, -removed, alpha * fired[0] * w_b - removed, fired[1] * w_b - removed])
-    run = test.site.run(test.shard.tokens)
-    states = run.nudged(
-        np.zeros(4, np.int64), np.full(4, position), torch.from_numpy(deltas).float().to(model.device)
+def in_study(
+    root: Path, paths: tuple[str, str], names: tuple[str, str], model: str, revision: str | None, hook: str, prepend_bos: bool
+) -> LiveTest:
+    """Two of a study's dictionaries, read as the study read them whatever their configs say."""
+    a, b = (
+        replace(load_sae(root / path), model=model, revision=revision, hook=hook, prepend_bos=prepend_bos) for path in paths
     )
-    probabilities = test.site.logits(states).softmax(-1).cpu()
-    top = probabilities.amax(0).topk(PREDICTIONS).indices
-    top = top[probabilities[0, top].argsort(descending=True)]
-    return Predictions(position, alpha, model.spell(top.numpy()).tolist(), *probabilities[:, top].tolist())
+    return LiveTest(a, b, names)

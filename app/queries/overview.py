@@ -21,6 +21,13 @@ def dictionaries(study: StudyReader) -> pd.DataFrame:
     ).set_index("dictionary", drop=False)
 
 
+def swappable(dictionaries: pd.DataFrame, name: str) -> list[str]:
+    """The other dictionaries that read the same model at the same hook. None do without a model."""
+    placed = dictionaries.dropna(subset="layer").fillna({"revision": ""})
+    sites = {row[0]: row[1:] for row in placed[["model", "revision", "hook"]].itertuples()}
+    return [other for other, site in sites.items() if other != name and site == sites.get(name)]
+
+
 def comparisons(study: StudyReader) -> pd.DataFrame:
     """Those within a family first."""
     return study.sql(

@@ -17,8 +17,6 @@ def _untrained(recipe: Recipe, dimension: int, device: str) -> Any:
 
     ramp = recipe.steps // 10  # a penalty at full strength from the start kills latents
     name, settings = {
-        "topk": ("TopK", {"k": recipe.k}),  # only as a peer in benchmarks
-        "batchtopk": ("BatchTopK", {"k": recipe.k}),
         "relu": ("Standard", {"l1_coefficient": recipe.sparsity, "l1_warm_up_steps": ramp}),
         "gated": ("Gated", {"l1_coefficient": recipe.sparsity, "l1_warm_up_steps": ramp}),
         "jumprelu": (

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test bench lint browser
+
+demo: $(INSTALLED)
+	$(BIN)/cognates demo $(ARGS)
+
+test: $(INSTALLED) browser
+	$(BIN)/pytest $(ARGS)
+
+bench: $(INSTALLED)
+	$(BIN)/python tests/benchmarks/run.py
+
+# mypy and import-linter need the checkout under its installed name.
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/cognates" && cd "$$links" && \
+	"$(CURDIR)/$(BIN)/mypy" --config-file cognates/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
+		-p cognates.core -p cognates.precompute -p cognates.app -p cognates.data && \
+	"$(CURDIR)/$(BIN)/lint-imports" --config cognates/pyproject.toml --no-cache
+
+# Debian's Chromium when it can be installed without asking, and Playwright's own otherwise.
+browser: $(INSTALLED)
+	@{ command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null || \
+	{ [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null && apt-get update -qq && apt-get install -y -qq chromium; } || \
+	$(BIN)/playwright install chromium
+
+$(INSTALLED): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[dev]"
+	touch $@

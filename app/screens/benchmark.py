@@ -1,0 +1,199 @@
+"""Which matcher should I trust, at what coverage, against which controls?"""
+
+from dataclasses import dataclass
+
+import pandas as pd
+import streamlit as st
+
+from cognates.app.figures import benchmark as figures
+from cognates.app.figures.style import method_name
+from cognates.app.queries import benchmark, overview
+from cognates.app.widgets import cards, choices, notices
+from cognates.app.widgets.cards import decimal
+from cognates.app.widgets.notices import literal
+from cognates.precompute.store.reader import StudyReader
+
+# Column title: (metric, subset, k).
+_HEADLINE = {
+    "AUSQC, equal": ("ausqc_equal", "all", 0),
+    "AUSQC, published": ("ausqc", "all", 0),
+    "R, all": ("recovery", "all", 0),
+    "Swap, all": ("swap", "all", 0),
+    "Cohen's d": ("cohens_d", "random", 0),
+    "AUROC": ("auroc", "random", 0),
+}
+_NEGATIVES = {
+    "random": "random",
+    "cosine_neighbour": "cosine neighbour",
+    "mass_matched": "like mass",
+    "jaccard_neighbour": "Jaccard neighbour",
+    "shuffled": "shuffled top",
+    "decoy": "third-seed decoy",
+}
+_SHARDS = {"main": "main", "heldout": "held-out"}
+_SCORES = {"recovery": "mean R", "swap": "mean swap"}
+
+
+@dataclass(frozen=True)
+class View:
+    study: StudyReader
+    family: str
+    shard: str
+    intervals: pd.DataFrame  # of both shards
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.intervals[self.intervals.shard == self.shard]
+
+    def metric(self, metric: str, subset: str = "all", k: int = 0, shard: str | None = None) -> pd.DataFrame:
+        rows = self.intervals
+        return rows[(rows.shard == (shard or self.shard)) & (rows.metric == metric) & (rows.subset == subset) & (rows.k == k)]
+
+    def values(self, metric: str, subset: str = "all") -> pd.Series:
+        return self.metric(metric, subset).set_index("method").value
+
+    def spelt(self, metric: str, subset: str = "all", k: int = 0) -> pd.Series:
+        """By method, each value with its interval."""
+        rows = self.metric(metric, subset, k)
+        cells = [
+            f"{value:.2f}" + ("" if pd.isna(low) else f" [{low:.2f}, {high:.2f}]")
+            for value, low, high in zip(rows.value, rows.low, rows.high, strict=True)
+        ]
+        return pd.Series(cells, rows.method, dtype=str)
+
+
+def _show(columns: dict[str, pd.Series], order: pd.Index) -> None:
+    table = pd.DataFrame(columns).reindex(order).dropna(axis=1, how="all")
+    st.dataframe(table.rename(index=method_name).rename_axis("Matcher"), placeholder="")
+
+
+def _ranking(view: View) -> pd.Index:
+    return view.values("ausqc_equal").reindex(view.table.method.unique()).sort_values(ascending=False).index
+
+
+def _methods(view: View) -> None:
+    st.caption(
+        "AUSQC is the area under the curve of R. At equal coverage, out of 1, a missing pair counts as zero. "
+        "As published, out of 2.70, the curve stays flat after the last pair, which rewards matching little."
+    )
+    pairs = view.values("pairs")
+    _show({"Pairs": pairs.round()} | {title: view.spelt(*key) for title, key in _HEADLINE.items()}, _ranking(view))
+    screened, coverage, scored = view.values("screened", "random"), view.values("screened_coverage", "random"), view.values("scored")
+    counts = ", ".join(f"{literal(name)} {n:,.0f} ({coverage[name]:.0%})" for name, n in screened.items())
+    st.caption(f"Pairs behind d and AUROC, with their coverage: {counts}. Greedy's are those over cosine 0.5.")
+    if len(sampled := scored[scored < pairs - 0.5]):
+        st.caption(f"R and swap come from seeded samples of {sampled.max():,.0f} pairs for: {literal(', '.join(sampled.index))}.")
+
+    st.subheader("Down to which rank?", anchor=False)
+    st.caption("The mean score of each matcher's top k pairs. The large dot is where its pairs end.")
+    for metric, title in _SCORES.items():
+        st.plotly_chart(figures.curves(view.table, metric, title))
+    left, right = st.columns(2)
+    left.plotly_chart(figures.bars({"": view.metric("ausqc_equal")}, "AUSQC at equal coverage"))
+    right.plotly_chart(figures.bars({"": view.metric("ausqc")}, "AUSQC as published"))
+
+
+def _differences(view: View) -> None:
+    left, right = st.columns(2)
+    with left:
+        title = choices.option("Metric", "metric", list(_HEADLINE))
+    with right:
+        other = choices.option("Against", "against", list(view.table.method.unique()), "greedy", show=method_name)
+    metric, subset, _ = _HEADLINE[title]
+    st.caption("Each matcher minus the chosen one, on the same seeds. A bar whose interval crosses zero is no evidence of a difference.")
+    st.plotly_chart(figures.bars({"": benchmark.differences(view.study, view.family, view.shard, metric, subset, other)}, f"difference in {title}"))
+    ranks = view.metric(metric, subset).set_index("method").sort_values("rank")
+    holds = ranks.rank_stability.map("{:.0%}".format, na_action="ignore")
+    _show({"Rank": ranks["rank"], title: view.spelt(metric, subset), "Resamples in which it holds that rank": holds}, ranks.index)
+
+
+def _controls(view: View) -> None:
+    method = choices.option("Matcher", "method", list(view.table.method.unique()), "greedy", show=method_name)
+    st.caption("R of its matched pairs, against random pairs.")
+    st.plotly_chart(figures.recovery_histogram(benchmark.recovery_histogram(view.study, view.family, view.shard, method)))
+
+    st.subheader("Hard negatives, by fingerprint", anchor=False)
+    st.caption("AUROC of matched pairs against each control; 0.5 is chance. A decoy needs a third seed, and may be a true match there.")
+    _show({name: view.spelt("auroc", kind) for kind, name in _NEGATIVES.items()}, _ranking(view))
+
+    st.subheader("Hard negatives, in the model", anchor=False)
+    judged = view.table[view.table.metric == "control_recovery"].method
+    sample = view.study.manifest.settings["substitution"]["sample"]
+    among = "all the pairs" if sample == "all" else f"seeded samples of up to {sample} pairs"
+    st.caption(f"Each control beside the real partner of the same features, for {among} of {literal(judged.iloc[0])}.")
+    for column, (score, title) in zip(st.columns(2), _SCORES.items(), strict=True):
+        named = view.table.assign(subset=view.table.subset.map(_NEGATIVES))
+        series = {"real partner": named[named.metric == f"matched_{score}"], "control": named[named.metric == f"control_{score}"]}
+        column.plotly_chart(figures.bars(series, title, by="subset"))
+
+
+def _strata(view: View) -> None:
+    st.caption("By thirds of A's features, from the lowest activation mass to the highest.")
+    for column, (score, title) in zip(st.columns(2), _SCORES.items(), strict=True):
+        column.plotly_chart(figures.bars({third: view.metric(score, third) for third in ("low", "middle", "high")}, title))
+
+
+def _held_out(view: View) -> None:
+    sample = view.study.manifest.settings["substitution"]["sample"]
+    sampled = "" if sample == "all" else f" Held-out R and swap come from seeded samples of {sample} pairs."
+    st.caption(f"Pairs are chosen on the main text, then scored there and on documents that no matcher saw.{sampled}")
+    shown = [("recovery", "all", "mean R"), ("swap", "all", "mean swap"), ("auroc", "random", "AUROC"), ("cohens_d", "random", "Cohen's d")]
+    for column, (metric, subset, title) in zip([*st.columns(2), *st.columns(2)], shown, strict=True):
+        column.plotly_chart(figures.bars({name: view.metric(metric, subset, shard=shard) for shard, name in _SHARDS.items()}, title))
+
+
+def _sweeps(view: View) -> None:
+    sweeps = benchmark.sweeps(view.study, view.family)
+    if sweeps.empty:
+        notices.missing(view.study, "the sweeps for this family", "Name it in `benchmark.sweeps` of a study file, and use `cognates run`.")
+    else:
+        if len(failed := sweeps[~sweeps.converged]):
+            st.warning(f"Transport did not converge, and has no scores, at: {literal(', '.join(failed.sweep + ' ' + failed.setting))}.")
+        sweep = choices.option("Sweep", "sweep", list(sweeps.sweep.unique()), show=lambda name: name.replace("_", " "))
+        rows = sweeps[sweeps.sweep == sweep]
+        st.caption(f"One setting at a time, for {rows.method.iloc[0]} on {literal(sweeps.source[0])} and {literal(sweeps.target[0])} and the main text. One comparison gives no interval.")
+        st.plotly_chart(figures.sweep_bars(rows))
+        names = {"coverage": "Screened coverage", "cohens_d": "Cohen's d", "auroc": "AUROC", "recovery": "R", "swap": "Swap", "ausqc_equal": "AUSQC, equal", "unmatched_mass": "Unmatched mass"}
+        columns = {"setting": "Setting", "pairs": "Pairs", **{name: decimal(title) for name, title in names.items()}, "sampled": "From a sample"}
+        st.dataframe(rows[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder="")
+    st.subheader("Precision against coverage", anchor=False)
+    st.caption("The share of a matcher's top pairs with a swap over 0.5, as it keeps more of them.")
+    st.plotly_chart(figures.curves(view.table, "precision", "precision", by_coverage=True))
+
+
+def _quality(view: View) -> None:
+    st.caption("Every dictionary of the study, on held-out text.")
+    cards.quality(overview.dictionaries(view.study))
+
+
+_SECTIONS = {
+    "Matchers": _methods,
+    "Differences": _differences,
+    "Controls": _controls,
+    "Strata": _strata,
+    "Held-out": _held_out,
+    "Sweeps": _sweeps,
+    "Quality": _quality,
+}
+
+
+def draw(study: StudyReader) -> None:
+    ready = benchmark.families(study)
+    if not ready:
+        notices.missing(study, "the benchmark")
+        return
+    sections, left, right = st.columns([4.6, 1.5, 1.1], vertical_alignment="bottom")
+    with left:
+        family = choices.option("Family", "family", [name for name in overview.families(study) if name in ready])
+    with right:
+        shard = choices.option("Text", "shard", list(_SHARDS), show=_SHARDS.__getitem__)
+    with sections:
+        section = choices.option("Section", "section", list(_SECTIONS), buttons=True)
+    view = View(study, family, shard, benchmark.intervals(study, family))
+    seeds = view.intervals.seeds.max()
+    if view.intervals.low.isna().all():
+        st.info("With two dictionaries there is no interval. Compare three or more to get one.")
+    else:
+        few = " So few give only the range of their pairs." if seeds == 3 else ""
+        st.caption(f"Means over the pairs of {seeds} seeds. Brackets, bands and whiskers are 95% intervals from resampling the seeds.{few}")
+    _SECTIONS[section](view)

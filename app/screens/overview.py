@@ -1,0 +1,100 @@
+"""How much do these dictionaries agree, are they healthy, and what is still computing?"""
+
+import pandas as pd
+import streamlit as st
+
+from cognates.app.figures.overview import verdict_bars
+from cognates.app.output import as_csv
+from cognates.app.queries import overview
+from cognates.app.widgets import cards, choices, notices, tokens
+from cognates.app.widgets.cards import decimal
+from cognates.app.widgets.notices import HELP, literal
+from cognates.precompute.store.reader import StudyReader
+
+
+def _headline(study: StudyReader) -> None:
+    counts = overview.verdict_counts(study)
+    if counts.empty:
+        notices.missing(study, "the verdicts on which features are reproducible")
+        return
+    headline, chooser = st.columns([3, 1], vertical_alignment="bottom")
+    with chooser:
+        name = choices.option("Dictionary", "dictionary", list(counts.dictionary))
+    own = counts[counts.dictionary == name].iloc[0]
+    family, mark = counts[counts.family == own.family], overview.pass_mark(study, own.family)
+    assert mark is not None
+    tested = own.reproducible + own.partial + own.not_reproduced
+    headline.subheader(f"{own.reproducible:,} of {tested:,} tested features are reproducible", anchor=False)
+    others = "the other dictionary" if len(family) == 2 else f"all {len(family) - 1} other dictionaries"
+    reached = "None could be tested on the main text."
+    if mark.main_controls:
+        reached = f"On the main text {mark.control_pass_rate:.1%} of {mark.main_controls:,} pass, which is not the share of false matches."
+    st.markdown(
+        f"A feature of {literal(name)} is reproducible when, in {others}, its {literal(mark.method)} partner "
+        f"restores more than **{mark.mark:.2f}** of its effect by firing in its place."
+    )
+    st.caption(
+        f"That mark is at least 0.5, and lets at most {100 * mark.chosen_rate:g}% of {mark.heldout_controls:,} "
+        f"runners-up (second-best partners) pass on the held-out text. {reached}"
+    )
+    st.plotly_chart(verdict_bars(family))
+
+    listed = overview.reproducible(study, name)
+    st.download_button("Download the reproducible features", as_csv(listed), "reproducible.csv", "text/csv", on_click="ignore")
+    table = listed.to_pandas()
+    columns = {
+        "feature": "Feature",
+        "tokens": st.column_config.TextColumn("Fires on", width="large"),
+        "lowest_swap": decimal("Lowest swap", "Its weakest partner's swap score."),
+        "frequency": decimal("Frequency", style="percent"),
+    }
+    shown = table.assign(tokens=[tokens.listed(found, 8) for found in table.tokens])[list(columns)]
+    picked = st.dataframe(shown, column_config=columns, hide_index=True, height=250, on_select="rerun", selection_mode="single-cell")
+    st.caption("Click a feature to test it against a partner.")
+    for row, _ in picked.selection.cells:
+        other = next(found for found in family.dictionary if found != name)
+        choices.go_to("substitution", source=name, target=other, a=table.feature[row])
+
+
+def _agreement(study: StudyReader) -> None:
+    st.subheader("Agreement", anchor=False)
+    table = overview.agreement(study)
+    if table.empty:
+        notices.missing(study, "the matches")
+        return
+    st.caption("One row for two dictionaries. Pairs, R and swap are greedy matching's: read R against that of random pairs.")
+    columns = {
+        "source": "A",
+        "target": "B",
+        "axis": "Differ in",
+        "pw_mcc": decimal("PW-MCC", HELP["pw_mcc"]),
+        "correspondence": decimal("Correspondence", HELP["correspondence"]),
+        "pairs": "Pairs",
+        "close_pairs": "Cosine over 0.7",
+        "recovery_top_100": decimal("R, top 100", HELP["recovery"]),
+        "recovery": decimal("R, all", HELP["recovery"]),
+        "random_recovery": decimal("R, random"),
+        "swap": decimal("Swap, all", HELP["swap"]),
+    }
+    st.dataframe(table[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder="")
+
+
+def _jobs(study: StudyReader) -> None:
+    jobs = pd.DataFrame([job.model_dump(include={"label", "state", "seconds", "error"}) for job in study.manifest.jobs])
+    done = int((jobs.state == "done").sum())
+    with st.expander(f"{done} of {len(jobs)} jobs are done", expanded=done < len(jobs)):
+        unfinished_first = jobs.sort_values("state", key=lambda state: state == "done", kind="stable")
+        st.dataframe(unfinished_first.dropna(axis=1, how="all"), hide_index=True, placeholder="")
+
+
+def draw(study: StudyReader) -> None:
+    for job in study.manifest.jobs:
+        if job.state == "failed":
+            st.error(literal(f"{job.label} failed: {job.error}"))
+    _headline(study)
+    _agreement(study)
+    if study.has("dictionaries"):
+        st.subheader("Health", anchor=False)
+        st.caption("Measured on held-out text. Matches mean little between dictionaries that explain little.")
+        cards.quality(overview.dictionaries(study))
+    _jobs(study)

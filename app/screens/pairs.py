@@ -1,0 +1,84 @@
+"""Which features match?"""
+
+import pandas as pd
+import streamlit as st
+
+from cognates.app.figures.style import method_name
+from cognates.app.queries import overview, pairs
+from cognates.app.widgets import cards, choices, notices, tokens
+from cognates.app.widgets.cards import decimal
+from cognates.app.widgets.notices import HELP
+from cognates.precompute.store.reader import StudyReader
+
+
+def _table(table: pd.DataFrame, key: str) -> None:
+    """A click puts the row's pair in the URL."""
+
+    def clicked() -> None:
+        for row, _ in st.session_state[key].selection.cells:
+            choices.remember(a=table.feature_a[row], b=table.feature_b[row])
+
+    columns = {
+        "rank": "Rank",
+        "feature_a": "A",
+        "tokens_a": st.column_config.TextColumn("A fires on", width=210),
+        "feature_b": "B",
+        "tokens_b": st.column_config.TextColumn("B fires on", width=210),
+        **{name: decimal(cards.SCORE_NAMES[name], HELP[name]) for name in ("cosine", "recovery", "swap", "alpha")},
+        "cost": decimal("Cost", HELP["cost"]),
+    }
+    shown = table[list(columns)].dropna(axis=1, how="all")
+    for name in {"tokens_a", "tokens_b"} & set(shown):
+        shown[name] = shown[name].map(tokens.listed)
+    st.dataframe(shown, column_config=columns, hide_index=True, height=283, placeholder="", key=key, on_select=clicked, selection_mode="single-cell")
+
+
+def _detail(study: StudyReader, source: str, target: str, default: tuple[int, int]) -> None:
+    dictionaries = overview.dictionaries(study)
+    a, b = (
+        choices.from_url(name, 0, int(dictionaries.width[dictionary]) - 1, feature)
+        for name, dictionary, feature in zip("ab", (source, target), default, strict=True)
+    )
+    cards.scores(pairs.scores(study, source, target, a, b))
+    if target in overview.swappable(dictionaries, source):
+        choices.link("substitution", "Test this pair in the model", source=source, target=target, a=a, b=b)
+    for column, dictionary, feature, side in zip(st.columns(2, gap="medium"), (source, target), (a, b), "AB", strict=True):
+        with column:
+            cards.feature(study, dictionary, feature, side)
+
+
+def draw(study: StudyReader) -> None:
+    if not (study.has("matches") and study.has("comparisons")):
+        notices.missing(study, "the matches")
+        return
+    first, second = st.columns([3, 2, 3]), st.columns(4)
+    with first[0]:
+        compared = choices.comparison(study, clears=("a", "b", "method"))
+    source, target = compared.source, compared.target
+    if not (methods := pairs.methods(study, source, target)):
+        notices.missing(study, "pairs between these two", "No matcher found any.")
+        return
+    with first[1]:
+        method = choices.option("Matcher", "method", methods, "greedy", ("a", "b"), method_name)
+    with first[2]:
+        search = choices.text("Search", "search", "a token, some text or a feature's number", ("a", "b"))
+    with second[0]:
+        order = choices.option("Sort by", "order", list(pairs.ORDERS), clears=("a", "b"))
+    with second[1]:
+        keep = choices.option("Show", "show", list(pairs.FILTERS), clears=("a", "b"))
+    with second[2]:
+        cosine = choices.slider("Cosine at least", "cosine", 0.0, 1.0, 0.0, 0.05)
+    with second[3]:
+        within = choices.option("Search in", "within", ["tokens, then examples", "examples"], clears=("a", "b"))
+
+    for place in ("examples",) if within == "examples" else ("tokens", "examples"):
+        table = pairs.listing(study, source, target, method, search, place, order, keep, cosine)
+        if len(table) or not search:
+            break
+    if table.empty:
+        st.info("No pair fits. Clear the search or the filters.")
+        return
+    found = f" found in their {place}" if search else ""
+    st.caption(f"{len(table):,} pairs{found}. Click a row to see both features' examples, shaded by activation. A blank score was not measured.")
+    _table(table, f"pairs-{(source, target, method, search, within, order, keep, cosine)}")
+    _detail(study, source, target, (int(table.feature_a[0]), int(table.feature_b[0])))

@@ -1,0 +1,93 @@
+"""Where does the mass go: one to one, split, merged or unmatched?"""
+
+import pandas as pd
+import streamlit as st
+
+from cognates.app.figures.benchmark import sweep_bars
+from cognates.app.figures.transport import ROLES, plan_heatmap, score_heatmap
+from cognates.app.queries import benchmark, overview, transport
+from cognates.app.widgets import choices, notices
+from cognates.app.widgets.notices import HELP, literal
+from cognates.precompute.store.reader import StudyReader
+
+_ROLE_HELP = {
+    "one_to_one": "It and one feature of B are each other's main destination.",
+    "split": "It is the main source of several features of B, and the smaller ones take over a fifth of its mass.",
+    "merged": "Its main destination is a feature of B that others of A supply too.",
+    "unmatched": "More of its mass goes to the dustbin than to any feature of B.",
+}
+_AXES = ("layer", "checkpoint", "architecture", "model")
+
+
+def _plan(study: StudyReader, compared: pd.Series, top: int, role: str | None) -> None:
+    source, target = compared.source, compared.target
+    if not (counts := transport.role_counts(study, source, target)):
+        notices.missing(study, "this plan")
+        return
+    read = transport.summary(study, source, target)
+    columns = st.columns(5)
+    for column, (name, (label, _, _)) in zip(columns, ROLES.items(), strict=False):
+        column.metric(label.capitalize(), f"{counts.get((source, name), 0):,}", help=_ROLE_HELP[name])
+    columns[4].metric("Correspondence", f"{read.score:.3f}", help=HELP["correspondence"])
+    basis = "" if read.basis == "composite" else " These two are matched by activations alone."
+    st.caption(
+        f"Counts are of A's {compared.live_a:,} live features; {counts.get((target, 'unmatched'), 0):,} of B's "
+        f"{compared.live_b:,} are unmatched. The published form of the score is {read.published_score:.2f}, "
+        f"where matching nothing would give {read.published_floor:.2f}.{basis}"
+    )
+    features, cells = transport.plan(study, source, target, top, role)
+    if features.empty:
+        st.info("No feature has this role.")
+        return
+    st.caption("Each row shows where one feature's mass goes. Drag to zoom, and click a cell to open that pair.")
+    picked = st.plotly_chart(plan_heatmap(features, cells), on_select="rerun", selection_mode="points", key=f"plan-{(source, target, top, role)}")
+    for point in picked.selection.points:
+        if point.get("customdata"):
+            a, b = point["customdata"]
+            choices.go_to("pairs", source=source, target=target, method="sinkhorn", a=a, b=b)
+
+
+def _heatmaps(study: StudyReader, family: str) -> None:
+    st.subheader("Correspondence score", anchor=False)
+    st.caption(
+        "1 is identical, and 0 is nothing in common. Between families, the diagonal is what two seeds of one "
+        "family reach. Layers, checkpoints and models are matched by activations alone."
+    )
+    dictionaries = overview.dictionaries(study)
+    by_depth = list(dictionaries.sort_values("layer", kind="stable").family.unique())
+    maps = {f"By seed, in {literal(family)}": (transport.scores_within(study, family), list(dictionaries.dictionary))}
+    maps |= {f"By {axis}": (transport.scores_across(study, axis), by_depth) for axis in _AXES}
+    drawn = [(title, *found) for title, found in maps.items() if len(found[0])]
+    for start in range(0, len(drawn), 2):
+        for column, (title, scores, order) in zip(st.columns(2), drawn[start : start + 2], strict=False):
+            column.markdown(f"**{title}**")
+            column.plotly_chart(score_heatmap(scores, order), key=title)
+    if absent := [axis for axis in _AXES[:3] if not len(maps[f"By {axis}"][0])]:
+        st.caption(f"For a map by {' or '.join(absent)}, `cognates run` a study file with families that differ in that alone.")
+
+
+def draw(study: StudyReader) -> None:
+    if not (study.has("roles") and study.has("comparisons")):
+        notices.missing(study, "the transport plans")
+        return
+    left, middle, right = st.columns([3, 2, 3], gap="medium")
+    with left:
+        compared = choices.comparison(study)
+    with middle:
+        role = choices.option("Role", "role", ["all", *ROLES], show=lambda name: name.replace("_", " "))
+    with right:
+        top = choices.slider("Features of A, by mass", "top", 10, 500, 120, 10)
+    _plan(study, compared, top, None if role == "all" else role)
+    family = overview.dictionaries(study).family[compared.source]
+    _heatmaps(study, family)
+
+    st.subheader("Which part of the cost matters?", anchor=False)
+    sweeps = benchmark.sweeps(study, family)
+    if sweeps.empty:
+        notices.missing(study, "the sweeps for this family", "Name it in `benchmark.sweeps` of a study file, and use `cognates run`.")
+        return
+    st.caption(
+        f"Transport between {literal(sweeps.source[0])} and {literal(sweeps.target[0])} on each part alone and together. "
+        "Read the scores with the coverage: a cost that matches fewer features finds the easier ones."
+    )
+    st.plotly_chart(sweep_bars(sweeps[sweeps.sweep == "cost_parts"]))

@@ -1,0 +1,120 @@
+"""Inputs whose value lives in the URL, so that every view can be sent to someone else."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import pandas as pd
+import streamlit as st
+
+from cognates.app.queries import overview
+from cognates.app.widgets.notices import literal
+from cognates.precompute.store.reader import StudyReader
+
+Number = TypeVar("Number", int, float)
+
+
+def remember(clears: Sequence[str] = (), **values: object) -> None:
+    for name in clears:
+        st.query_params.pop(name, None)
+    st.query_params.update({name: str(value) for name, value in values.items()})
+
+
+def _bound(name: str, value: object, clears: Sequence[str]) -> dict[str, Any]:
+    """A widget's arguments: it shows `value`, and writes a change to the URL."""
+    key = f"choice-{name}"
+    if st.session_state.get(key) != value:
+        st.session_state[key] = value
+    return {"key": key, "on_change": lambda: remember(clears, **{name: st.session_state[key]})}
+
+
+def _refuse(name: str, default: object) -> None:
+    st.warning(literal(f"The link asks for {name} = {st.query_params[name]}, which is not available here. Showing {default}."))
+
+
+def option(
+    label: str,
+    name: str,
+    options: Sequence[str],
+    default: str | None = None,
+    clears: Sequence[str] = (),
+    show: Callable[[str], str] = str,
+    buttons: bool = False,
+) -> str:
+    """Buttons read Markdown, so they are only for options that the page itself names."""
+    default = default if default is not None and default in options else options[0]
+    value = st.query_params.get(name, default)
+    if value not in options:
+        _refuse(name, default)
+        value = default
+    if buttons:
+        st.segmented_control(label, options, required=True, label_visibility="collapsed", **_bound(name, value, clears))
+    else:
+        st.selectbox(label, options, format_func=show, **_bound(name, value, clears))
+    return value
+
+
+def from_url(name: str, low: Number, high: Number, default: Number) -> Number:
+    try:
+        value = type(default)(st.query_params.get(name, default))
+        if low <= value <= high:
+            return value
+    except ValueError:
+        pass
+    _refuse(name, default)
+    return default
+
+
+def number(label: str, name: str, high: int, default: int, clears: Sequence[str] = ()) -> int:
+    value = from_url(name, 0, high, default)
+    st.number_input(label, 0, high, **_bound(name, value, clears))
+    return value
+
+
+def slider(label: str, name: str, low: Number, high: Number, default: Number, step: Number) -> Number:
+    value = from_url(name, low, high, default)
+    st.slider(label, low, high, step=step, **_bound(name, value, ()))
+    return value
+
+
+def text(label: str, name: str, placeholder: str, clears: Sequence[str] = ()) -> str:
+    value = st.query_params.get(name, "")
+    st.text_input(label, placeholder=placeholder, **_bound(name, value, clears))
+    return value
+
+
+def submitted_text(label: str, name: str, button: str, clears: Sequence[str]) -> str:
+    """Reaches the URL only with the button. The key follows the URL, so that a redraw keeps what is typed."""
+    value = st.query_params.get(name, "")
+    key = f"choice-{name}-{value}"
+    with st.form(f"form-{name}", border=False):
+        st.text_area(label, value, height=80, key=key, label_visibility="collapsed", placeholder="Type any text")
+        st.form_submit_button(button, type="primary", on_click=lambda: remember(clears, **{name: st.session_state[key]}))
+    return value
+
+
+def comparison(study: StudyReader, clears: Sequence[str] = ()) -> pd.Series:
+    """A row of `comparisons`, kept in the URL as source and target."""
+    table = overview.comparisons(study)
+    names = list(zip(table.source, table.target, strict=True))
+    wanted = st.query_params.get("source", names[0][0]), st.query_params.get("target", names[0][1])
+    if wanted not in names:
+        st.warning(literal(f"This study has no comparison of {wanted[0]} with {wanted[1]}. Showing its first."))
+        wanted = names[0]
+    if st.session_state.get("choice-comparison") != wanted:
+        st.session_state["choice-comparison"] = wanted
+
+    def changed() -> None:
+        source, target = st.session_state["choice-comparison"]
+        remember(clears, source=source, target=target)
+
+    st.selectbox("Dictionaries A and B", names, format_func=" and ".join, key="choice-comparison", on_change=changed)
+    return table.iloc[names.index(wanted)]
+
+
+def link(page: str, label: str, **parameters: object) -> None:
+    values = {name: str(value) for name, value in parameters.items()}
+    st.page_link(st.session_state.pages[page], label=f"**{label} →**", query_params=values)
+
+
+def go_to(page: str, **parameters: object) -> None:
+    st.switch_page(st.session_state.pages[page], query_params={name: str(value) for name, value in parameters.items()})

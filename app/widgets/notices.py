@@ -1,0 +1,42 @@
+"""Messages and help lines."""
+
+import re
+
+import streamlit as st
+
+from cognates.precompute.store.manifest import read_heartbeat
+from cognates.precompute.store.reader import StudyReader
+
+HELP = {
+    "recovery": "The share of the ablation's effect that B's direction could restore, given A's timing and a fitted scale.",
+    "swap": "The share that B's feature does restore, firing by itself. 0 if it is silent; negative if it does harm.",
+    "alpha": "The scale on B's direction that restores most. Negative means that the direction is reversed.",
+    "crossfit_recovery": "R with alpha fitted on the other half of the contexts.",
+    "contexts": "Places where A's feature fires and the pair was tested.",
+    "cosine": "Between the two decoder directions.",
+    "cost": "The composite of direction, activation and support: 0 for identical features.",
+    "correspondence": "The mass that transport moves between real features, each unit worth 1 minus its cost.",
+    "pw_mcc": "Mean absolute cosine under the best one-to-one assignment.",
+}
+
+
+def literal(text: str) -> str:
+    """For the places that read Markdown. The joiner also stops links and emoji, which outlive escaping."""
+    escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
+    return re.sub(r"(\\[:@]|(?i:www))(?=\S)", "\\1\u2060", escaped)
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    return "none" if value is None or value != value else f"{value:.{digits}f}"
+
+
+def missing(study: StudyReader, what: str, cure: str = "Run `cognates compare` on two SAEs of one model and hook.") -> None:
+    """Say why a table is not there, and what makes it."""
+    if read_heartbeat(study.root):
+        st.info(f"Still computing {what}. This page fills as jobs finish.")
+    elif study.manifest.settings.get("weights_only"):
+        st.info(f"This study compares weights only. For {what}, run `cognates compare` without `--weights-only`.")
+    elif any(job.state != "done" for job in study.manifest.jobs):
+        st.info(f"The run stopped before {what}. Run the same command again: finished jobs are kept.")
+    else:
+        st.info(f"This study does not include {what}. {cure}")

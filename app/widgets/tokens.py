@@ -1,0 +1,39 @@
+"""Tokens as HTML, shaded by activation. Everything that comes from text is escaped here."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+SIDE_COLOURS = {"A": "230,159,0", "B": "86,180,233"}
+
+
+def visible(token: str) -> str:
+    return "".join(c if c.isprintable() else "↵" if c == "\n" else "·" for c in token)
+
+
+def listed(tokens: Iterable[str] | None, count: int = 4) -> str:
+    """A few tokens on one line of plain text."""
+    names = dict.fromkeys(visible(token).strip() or "␣" for token in ([] if tokens is None else tokens))
+    return "  |  ".join(list(names)[:count])
+
+
+def shaded(tokens: Sequence[str], activations: Sequence[float], peak: float, side: str) -> str:
+    spans = []
+    for token, value in zip(tokens, activations, strict=True):
+        text = escape(visible(token))
+        if value > 0:
+            shade = f"background:rgba({SIDE_COLOURS[side]},{0.15 + 0.7 * min(1, value / peak):.2f});border-radius:3px"
+            text = f'<span class="fires" title="{value:.2f}" style="{shade}">{text}</span>'
+        spans.append(text)
+    return f'<span style="white-space:pre-wrap;overflow-wrap:anywhere">{"".join(spans)}</span>'
+
+
+def lines(rows: Iterable[tuple[str, str]]) -> str:
+    """Rows of (a plain label, HTML)."""
+    row = '<div style="display:flex;gap:.7em;padding:.25em 0;border-top:1px solid #8882;font-size:.88rem">'
+    label = '<span style="opacity:.65;flex:0 0 5em">'
+    return "".join(f"{row}{label}{escape(name)}</span>{html}</div>" for name, html in rows)
+
+
+def chips(tokens: Iterable[str]) -> str:
+    style = "background:#8882;border-radius:3px;padding:0 .3em;white-space:pre"
+    return "<span>" + " ".join(f'<span style="{style}">{escape(visible(token))}</span>' for token in tokens) + "</span>"
