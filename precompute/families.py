@@ -19,7 +19,7 @@ from cognates.precompute.jobs.catalogue import Setting
 from cognates.precompute.jobs.index import Index, Subject
 from cognates.precompute.jobs.tokens import Tokens
 from cognates.precompute.jobs.weights import Copy, Train, Weights
-from cognates.precompute.sources import sae_lens_format
+from cognates.precompute.sources import passages, sae_lens_format
 from cognates.precompute.sources.checkpoints import find_checkpoint
 from cognates.precompute.sources.corpus import BUNDLED, find_corpus
 from cognates.precompute.sources.hashing import digest_files
@@ -118,6 +118,8 @@ class _Builder:
             trains = any(block.paths is None for block in study.dictionaries)
             # The bundled text always keeps its training part, on which the demo's dictionaries were fitted.
             self.train_share = TRAIN_SHARE if trains or study.text.corpus == BUNDLED else 0.0
+            if download or not self.corpus.streamed:
+                passages.check(self.corpus, self.train_share, self.context)
 
     def _beside(self, source: str) -> str:
         """A path is relative to the study file. Anything else is a hub name."""

@@ -40,13 +40,31 @@ def curves(table: pd.DataFrame, metric: str, title: str, by_coverage: bool = Fal
             )
         marker = {"size": [4] * (len(points) - 1) + [10], "opacity": 1}
         line = {"color": colour, "dash": dash}
-        figure.add_scatter(x=x, y=points.value, mode="lines+markers", name=plain(method_name(method)), legendgroup=method, line=line, marker=marker)
+        figure.add_scatter(
+            x=x,
+            y=points.value,
+            mode="lines+markers",
+            name=plain(method_name(method)),
+            legendgroup=method,
+            line=line,
+            marker=marker,
+        )
     chance = table[(table.metric == f"control_{metric}") & (table.subset == "random")].value
     if len(chance):
         ends = [1, table[table.metric == "pairs"].value.max()]
         ends[0] = min(CUTS[0], ends[1])
-        figure.add_scatter(x=ends, y=[chance.iloc[0]] * 2, mode="lines", name="random pairs", line={"color": GREY, "dash": "dot"})
-    axis = {"title": "coverage: pairs kept, over live features"} if by_coverage else {"title": "top k pairs", "type": "log", "tickvals": CUTS}
+        figure.add_scatter(
+            x=ends,
+            y=[chance.iloc[0]] * 2,
+            mode="lines",
+            name="random pairs",
+            line={"color": GREY, "dash": "dot"},
+        )
+    axis = (
+        {"title": "coverage: pairs kept, over live features"}
+        if by_coverage
+        else {"title": "top k pairs", "type": "log", "tickvals": CUTS}
+    )
     legend = {"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top", "tracegroupgap": 0}
     return finished(figure, 360, xaxis=axis, yaxis_title=title, legend=legend)
 
@@ -55,9 +73,22 @@ def bars(series: Mapping[str, pd.DataFrame], title: str, by: str = "method") -> 
     """Each table has the columns `by` and value, and perhaps low and high. One series is coloured by method."""
     figure = go.Figure()
     for (name, table), colour in zip(series.items(), (BLUE, ORANGE, GREEN, SKY), strict=False):
-        errors = {"array": table.high - table.value, "arrayminus": table.value - table.low, "thickness": 1.2} if "low" in table else None
-        colours = [line_of(method)[0] for method in table.method] if len(series) == 1 and by == "method" else colour
-        figure.add_bar(x=table[by].map(plain), y=table.value, name=name, error_y=errors, marker_color=colours, hovertemplate="%{x}: %{y:.3f}")
+        errors = (
+            {"array": table.high - table.value, "arrayminus": table.value - table.low, "thickness": 1.2}
+            if "low" in table
+            else None
+        )
+        colours = (
+            [line_of(method)[0] for method in table.method] if len(series) == 1 and by == "method" else colour
+        )
+        figure.add_bar(
+            x=table[by].map(plain),
+            y=table.value,
+            name=name,
+            error_y=errors,
+            marker_color=colours,
+            hovertemplate="%{x}: %{y:.3f}",
+        )
     return finished(figure, 340, yaxis_title=title, xaxis_type="category", showlegend=len(series) > 1)
 
 
@@ -66,13 +97,28 @@ def recovery_histogram(shares: pd.DataFrame) -> go.Figure:
     figure = go.Figure()
     for kind, colour in (("random", GREY), ("matched", BLUE)):
         part = shares[shares.kind == kind]
-        figure.add_bar(x=part.recovery, y=part.share, name=f"{kind} pairs", marker_color=colour, opacity=0.75, width=0.038)
-    return finished(figure, 300, barmode="overlay", xaxis={"title": "R", "range": [0, 1]}, yaxis={"title": "share of pairs", "tickformat": ".0%"})
+        figure.add_bar(
+            x=part.recovery,
+            y=part.share,
+            name=f"{kind} pairs",
+            marker_color=colour,
+            opacity=0.75,
+            width=0.038,
+        )
+    return finished(
+        figure,
+        300,
+        barmode="overlay",
+        xaxis={"title": "R", "range": [0, 1]},
+        yaxis={"title": "share of pairs", "tickformat": ".0%"},
+    )
 
 
 def sweep_bars(rows: pd.DataFrame) -> go.Figure:
     """Rows of `sweeps`. A setting that did not converge is named so, and has no bar."""
     rows = rows.assign(setting=rows.setting.where(rows.converged, rows.setting + " (did not converge)"))
     names = {"recovery": "mean R", "swap": "mean swap", "auroc": "AUROC", "coverage": "screened coverage"}
-    series = {name: rows.assign(value=rows[column]) for column, name in names.items() if rows[column].notna().any()}
+    series = {
+        name: rows.assign(value=rows[column]) for column, name in names.items() if rows[column].notna().any()
+    }
     return bars(series, "score", by="setting").update_layout(showlegend=True)

@@ -17,7 +17,16 @@ _VERDICTS = {
 def verdict_bars(counts: pd.DataFrame) -> go.Figure:
     names = counts.dictionary.map(plain)
     bars = [
-        go.Bar(x=counts[column], y=names, name=label, orientation="h", marker_color=colour, text=counts[column], textposition="inside", textangle=0)
+        go.Bar(
+            x=counts[column],
+            y=names,
+            name=label,
+            orientation="h",
+            marker_color=colour,
+            text=counts[column],
+            textposition="inside",
+            textangle=0,
+        )
         for column, (label, colour) in _VERDICTS.items()
     ]
     return finished(

@@ -6,7 +6,15 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-ORANGE, SKY, GREEN, BLUE, RED, PINK, GREY = "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#CC79A7", "#8A8A8A"
+ORANGE, SKY, GREEN, BLUE, RED, PINK, GREY = (
+    "#E69F00",
+    "#56B4E9",
+    "#009E73",
+    "#0072B2",
+    "#D55E00",
+    "#CC79A7",
+    "#8A8A8A",
+)
 _METHODS = {
     "greedy": (BLUE, "solid"),
     "hungarian": (SKY, "dash"),

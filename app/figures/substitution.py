@@ -12,7 +12,10 @@ from cognates.app.widgets.tokens import visible
 
 def _axis(tokens: Sequence[str]) -> dict[str, object]:
     """Placed by number, since two tokens may be spelt alike."""
-    return {"tickvals": list(range(len(tokens))), "ticktext": [plain(f"“{visible(token)}”") for token in tokens]}
+    return {
+        "tickvals": list(range(len(tokens))),
+        "ticktext": [plain(f"“{visible(token)}”") for token in tokens],
+    }
 
 
 def case_panels(case: pd.Series) -> go.Figure:
@@ -23,7 +26,13 @@ def case_panels(case: pd.Series) -> go.Figure:
     }
     figure = make_subplots(1, 3, shared_yaxes=True, subplot_titles=list(panels), horizontal_spacing=0.03)
     for column, (values, colour) in enumerate(panels.values(), 1):
-        bar = go.Bar(x=values, y=list(range(len(values))), orientation="h", marker_color=colour, hovertemplate="%{x:.3f}<extra></extra>")
+        bar = go.Bar(
+            x=values,
+            y=list(range(len(values))),
+            orientation="h",
+            marker_color=colour,
+            hovertemplate="%{x:.3f}<extra></extra>",
+        )
         figure.add_trace(bar, 1, column)
     reach = 1.05 * max(abs(values).max() for values, _ in panels.values())
     figure.update_xaxes(range=[-reach, reach], title="change in logit", zeroline=True)
@@ -35,4 +44,9 @@ def predictions(tokens: Sequence[str], runs: Mapping[str, Sequence[float]]) -> g
         go.Bar(y=values, name=name, marker_color=colour, hovertemplate="%{y:.2%}")
         for (name, values), colour in zip(runs.items(), (GREY, ORANGE, BLUE, GREEN), strict=True)
     ]
-    return finished(go.Figure(bars), 330, xaxis=_axis(tokens) | {"title": "next token"}, yaxis={"title": "probability", "tickformat": ".1%"})
+    return finished(
+        go.Figure(bars),
+        330,
+        xaxis=_axis(tokens) | {"title": "next token"},
+        yaxis={"title": "probability", "tickformat": ".1%"},
+    )

@@ -17,7 +17,11 @@ ROLES = {
 
 def _clustered(features: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
     """Shares [A, B], with rows that share destinations together and each column at its main row."""
-    shares = cells.pivot(index="feature_a", columns="feature_b", values="share").reindex(features.feature_a).fillna(0)
+    shares = (
+        cells.pivot(index="feature_a", columns="feature_b", values="share")
+        .reindex(features.feature_a)
+        .fillna(0)
+    )
     if len(shares) > 2 and shares.shape[1]:
         reaches = shares.any(axis=1)
         rows = shares[reaches]
@@ -64,7 +68,14 @@ def plan_heatmap(features: pd.DataFrame, cells: pd.DataFrame) -> go.Figure:
     for role, (name, colour, symbol) in ROLES.items():
         places = [place for place, found in enumerate(rows.role) if found == role]
         marker = {"color": colour, "symbol": symbol, "size": 6}
-        figure.add_scatter(x=[-1 - wide] * len(places), y=places, mode="markers", marker=marker, name=f"{name} ({len(places)})", hoverinfo="skip")
+        figure.add_scatter(
+            x=[-1 - wide] * len(places),
+            y=places,
+            mode="markers",
+            marker=marker,
+            name=f"{name} ({len(places)})",
+            hoverinfo="skip",
+        )
 
     def ticks(numbers: pd.Index) -> tuple[list[int], list[str]]:
         step = max(1, len(numbers) // 25)
@@ -76,16 +87,31 @@ def plan_heatmap(features: pd.DataFrame, cells: pd.DataFrame) -> go.Figure:
     return finished(
         figure,
         680,
-        coloraxis={"colorscale": "Blues", "cmin": 0, "cmax": 1, "colorbar": {"title": "share of row", "thickness": 12}},
-        xaxis=axis | {"title": "feature of B", "tickvals": [*x_places, dustbin + wide / 2], "ticktext": x_names, "tickangle": -90, "range": [-2 - 2 * wide, dustbin + wide]},
-        yaxis=axis | {"title": "feature of A", "tickvals": y_places, "ticktext": y_names, "range": [len(rows), -1]},
+        coloraxis={
+            "colorscale": "Blues",
+            "cmin": 0,
+            "cmax": 1,
+            "colorbar": {"title": "share of row", "thickness": 12},
+        },
+        xaxis=axis
+        | {
+            "title": "feature of B",
+            "tickvals": [*x_places, dustbin + wide / 2],
+            "ticktext": x_names,
+            "tickangle": -90,
+            "range": [-2 - 2 * wide, dustbin + wide],
+        },
+        yaxis=axis
+        | {"title": "feature of A", "tickvals": y_places, "ticktext": y_names, "range": [len(rows), -1]},
         dragmode="zoom",
     )
 
 
 def score_heatmap(scores: pd.DataFrame, order: list[str]) -> go.Figure:
     """`scores` has columns one, other and score, for one of the two orders."""
-    both = pd.concat([scores, scores.rename(columns={"one": "other", "other": "one"})]).drop_duplicates(["one", "other"])
+    both = pd.concat([scores, scores.rename(columns={"one": "other", "other": "one"})]).drop_duplicates(
+        ["one", "other"]
+    )
     names = [name for name in order if name in set(both.one)]
     grid = both.pivot(index="one", columns="other", values="score").reindex(index=names, columns=names)
     labels = [plain(name) for name in names]
@@ -103,4 +129,6 @@ def score_heatmap(scores: pd.DataFrame, order: list[str]) -> go.Figure:
         hovertemplate="%{y} and %{x}: %{z:.3f}<extra></extra>",
     )
     axis = {"type": "category", "showgrid": False}
-    return finished(go.Figure(heatmap), 130 + 42 * len(names), xaxis=axis, yaxis=axis | {"autorange": "reversed"})
+    return finished(
+        go.Figure(heatmap), 130 + 42 * len(names), xaxis=axis, yaxis=axis | {"autorange": "reversed"}
+    )

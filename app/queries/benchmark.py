@@ -13,7 +13,9 @@ def intervals(study: StudyReader, family: str) -> pd.DataFrame:
     return study.sql("FROM intervals WHERE family = ? ORDER BY method, k", [family])
 
 
-def differences(study: StudyReader, family: str, shard: str, metric: str, subset: str, other: str) -> pd.DataFrame:
+def differences(
+    study: StudyReader, family: str, shard: str, metric: str, subset: str, other: str
+) -> pd.DataFrame:
     return study.sql(
         """SELECT method, difference AS value, low, high FROM differences
         WHERE family = ? AND shard = ? AND metric = ? AND subset = ? AND k = 0 AND other = ? ORDER BY method""",
@@ -21,7 +23,9 @@ def differences(study: StudyReader, family: str, shard: str, metric: str, subset
     )
 
 
-def recovery_histogram(study: StudyReader, family: str, shard: str, method: str, bins: int = 25) -> pd.DataFrame:
+def recovery_histogram(
+    study: StudyReader, family: str, shard: str, method: str, bins: int = 25
+) -> pd.DataFrame:
     """Columns kind, recovery (a bin's centre) and share."""
     return study.sql(
         """WITH scored AS (

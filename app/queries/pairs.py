@@ -14,7 +14,12 @@ ORDERS = {
     "lowest cost": "cost",
     "most frequent": "a.frequency DESC",
 }
-FILTERS = {"all pairs": "true", "swap over 0.5": "swap > 0.5", "swap 0.5 or less": "swap <= 0.5", "negative alpha": "alpha < 0"}
+FILTERS = {
+    "all pairs": "true",
+    "swap over 0.5": "swap > 0.5",
+    "swap 0.5 or less": "swap <= 0.5",
+    "negative alpha": "alpha < 0",
+}
 SEARCHES = {
     "tokens": """SELECT dictionary, feature FROM features WHERE dictionary IN ($source, $target)
         AND list_contains(list_transform(tokens, lambda token: lower(trim(token))), $search)""",
@@ -30,7 +35,15 @@ def methods(study: StudyReader, source: str, target: str) -> list[str]:
 
 
 def listing(
-    study: StudyReader, source: str, target: str, method: str, search: str, within: str, order: str, keep: str, cosine: float
+    study: StudyReader,
+    source: str,
+    target: str,
+    method: str,
+    search: str,
+    within: str,
+    order: str,
+    keep: str,
+    cosine: float,
 ) -> pd.DataFrame:
     """A search finds either feature of a pair, by its number or by its tokens or examples."""
     return study.sql(
@@ -46,7 +59,13 @@ def listing(
                 OR feature_a IN (SELECT feature FROM found WHERE dictionary = $source)
                 OR feature_b IN (SELECT feature FROM found WHERE dictionary = $target))
         ORDER BY {ORDERS[order]} NULLS LAST, rank""",
-        {"source": source, "target": target, "method": method, "search": search.strip().lower(), "cosine": cosine},
+        {
+            "source": source,
+            "target": target,
+            "method": method,
+            "search": search.strip().lower(),
+            "cosine": cosine,
+        },
     )
 
 
@@ -55,7 +74,9 @@ def _first(table: pd.DataFrame) -> pd.Series | None:
 
 
 def feature(study: StudyReader, dictionary: str, number: int) -> pd.Series | None:
-    query = "FROM features LEFT JOIN verdicts USING (dictionary, feature) WHERE dictionary = ? AND feature = ?"
+    query = (
+        "FROM features LEFT JOIN verdicts USING (dictionary, feature) WHERE dictionary = ? AND feature = ?"
+    )
     return _first(study.sql(query, [dictionary, number]))
 
 
@@ -72,12 +93,16 @@ def scores(study: StudyReader, source: str, target: str, a: int, b: int) -> dict
     """Whatever is stored about the pair, which may be nothing."""
     pair = {"source": source, "target": target, "a": a, "b": b}
     cosine = study.sql(f"SELECT cosine FROM matches WHERE {_PAIR} AND cosine IS NOT NULL LIMIT 1", pair)
-    scored = study.sql(f"SELECT recovery, swap, alpha, crossfit_recovery, contexts FROM substitutions WHERE {_PAIR}", pair)
+    scored = study.sql(
+        f"SELECT recovery, swap, alpha, crossfit_recovery, contexts FROM substitutions WHERE {_PAIR}", pair
+    )
     return {str(name): table[name].iloc[0] for table in (cosine, scored) if len(table) for name in table}
 
 
 def case_study(study: StudyReader, source: str, target: str, a: int, b: int) -> pd.Series | None:
-    return _first(study.sql(f"FROM case_studies WHERE {_PAIR}", {"source": source, "target": target, "a": a, "b": b}))
+    return _first(
+        study.sql(f"FROM case_studies WHERE {_PAIR}", {"source": source, "target": target, "a": a, "b": b})
+    )
 
 
 def suggested_pair(study: StudyReader, source: str, target: str, a: int | None) -> tuple[int, int]:

@@ -47,7 +47,12 @@ class View:
 
     def metric(self, metric: str, subset: str = "all", k: int = 0, shard: str | None = None) -> pd.DataFrame:
         rows = self.intervals
-        return rows[(rows.shard == (shard or self.shard)) & (rows.metric == metric) & (rows.subset == subset) & (rows.k == k)]
+        return rows[
+            (rows.shard == (shard or self.shard))
+            & (rows.metric == metric)
+            & (rows.subset == subset)
+            & (rows.k == k)
+        ]
 
     def values(self, metric: str, subset: str = "all") -> pd.Series:
         return self.metric(metric, subset).set_index("method").value
@@ -77,12 +82,23 @@ def _methods(view: View) -> None:
         "As published, out of 2.70, the curve stays flat after the last pair, which rewards matching little."
     )
     pairs = view.values("pairs")
-    _show({"Pairs": pairs.round()} | {title: view.spelt(*key) for title, key in _HEADLINE.items()}, _ranking(view))
-    screened, coverage, scored = view.values("screened", "random"), view.values("screened_coverage", "random"), view.values("scored")
+    _show(
+        {"Pairs": pairs.round()} | {title: view.spelt(*key) for title, key in _HEADLINE.items()},
+        _ranking(view),
+    )
+    screened, coverage, scored = (
+        view.values("screened", "random"),
+        view.values("screened_coverage", "random"),
+        view.values("scored"),
+    )
     counts = ", ".join(f"{literal(name)} {n:,.0f} ({coverage[name]:.0%})" for name, n in screened.items())
-    st.caption(f"Pairs behind d and AUROC, with their coverage: {counts}. Greedy's are those over cosine 0.5.")
+    st.caption(
+        f"Pairs behind d and AUROC, with their coverage: {counts}. Greedy's are those over cosine 0.5."
+    )
     if len(sampled := scored[scored < pairs - 0.5]):
-        st.caption(f"R and swap come from seeded samples of {sampled.max():,.0f} pairs for: {literal(', '.join(sampled.index))}.")
+        st.caption(
+            f"R and swap come from seeded samples of {sampled.max():,.0f} pairs for: {literal(', '.join(sampled.index))}."
+        )
 
     st.subheader("Down to which rank?", anchor=False)
     st.caption("The mean score of each matcher's top k pairs. The large dot is where its pairs end.")
@@ -98,64 +114,130 @@ def _differences(view: View) -> None:
     with left:
         title = choices.option("Metric", "metric", list(_HEADLINE))
     with right:
-        other = choices.option("Against", "against", list(view.table.method.unique()), "greedy", show=method_name)
+        other = choices.option(
+            "Against", "against", list(view.table.method.unique()), "greedy", show=method_name
+        )
     metric, subset, _ = _HEADLINE[title]
-    st.caption("Each matcher minus the chosen one, on the same seeds. A bar whose interval crosses zero is no evidence of a difference.")
-    st.plotly_chart(figures.bars({"": benchmark.differences(view.study, view.family, view.shard, metric, subset, other)}, f"difference in {title}"))
+    st.caption(
+        "Each matcher minus the chosen one, on the same seeds. A bar whose interval crosses zero is no evidence of a difference."
+    )
+    st.plotly_chart(
+        figures.bars(
+            {"": benchmark.differences(view.study, view.family, view.shard, metric, subset, other)},
+            f"difference in {title}",
+        )
+    )
     ranks = view.metric(metric, subset).set_index("method").sort_values("rank")
     holds = ranks.rank_stability.map("{:.0%}".format, na_action="ignore")
-    _show({"Rank": ranks["rank"], title: view.spelt(metric, subset), "Resamples in which it holds that rank": holds}, ranks.index)
+    _show(
+        {
+            "Rank": ranks["rank"],
+            title: view.spelt(metric, subset),
+            "Resamples in which it holds that rank": holds,
+        },
+        ranks.index,
+    )
 
 
 def _controls(view: View) -> None:
     method = choices.option("Matcher", "method", list(view.table.method.unique()), "greedy", show=method_name)
     st.caption("R of its matched pairs, against random pairs.")
-    st.plotly_chart(figures.recovery_histogram(benchmark.recovery_histogram(view.study, view.family, view.shard, method)))
+    st.plotly_chart(
+        figures.recovery_histogram(benchmark.recovery_histogram(view.study, view.family, view.shard, method))
+    )
 
     st.subheader("Hard negatives, by fingerprint", anchor=False)
-    st.caption("AUROC of matched pairs against each control; 0.5 is chance. A decoy needs a third seed, and may be a true match there.")
+    st.caption(
+        "AUROC of matched pairs against each control; 0.5 is chance. A decoy needs a third seed, and may be a true match there."
+    )
     _show({name: view.spelt("auroc", kind) for kind, name in _NEGATIVES.items()}, _ranking(view))
 
     st.subheader("Hard negatives, in the model", anchor=False)
     judged = view.table[view.table.metric == "control_recovery"].method
     sample = view.study.manifest.settings["substitution"]["sample"]
     among = "all the pairs" if sample == "all" else f"seeded samples of up to {sample} pairs"
-    st.caption(f"Each control beside the real partner of the same features, for {among} of {literal(judged.iloc[0])}.")
+    st.caption(
+        f"Each control beside the real partner of the same features, for {among} of {literal(judged.iloc[0])}."
+    )
     for column, (score, title) in zip(st.columns(2), _SCORES.items(), strict=True):
         named = view.table.assign(subset=view.table.subset.map(_NEGATIVES))
-        series = {"real partner": named[named.metric == f"matched_{score}"], "control": named[named.metric == f"control_{score}"]}
+        series = {
+            "real partner": named[named.metric == f"matched_{score}"],
+            "control": named[named.metric == f"control_{score}"],
+        }
         column.plotly_chart(figures.bars(series, title, by="subset"))
 
 
 def _strata(view: View) -> None:
     st.caption("By thirds of A's features, from the lowest activation mass to the highest.")
     for column, (score, title) in zip(st.columns(2), _SCORES.items(), strict=True):
-        column.plotly_chart(figures.bars({third: view.metric(score, third) for third in ("low", "middle", "high")}, title))
+        column.plotly_chart(
+            figures.bars({third: view.metric(score, third) for third in ("low", "middle", "high")}, title)
+        )
 
 
 def _held_out(view: View) -> None:
     sample = view.study.manifest.settings["substitution"]["sample"]
     sampled = "" if sample == "all" else f" Held-out R and swap come from seeded samples of {sample} pairs."
-    st.caption(f"Pairs are chosen on the main text, then scored there and on documents that no matcher saw.{sampled}")
-    shown = [("recovery", "all", "mean R"), ("swap", "all", "mean swap"), ("auroc", "random", "AUROC"), ("cohens_d", "random", "Cohen's d")]
+    st.caption(
+        f"Pairs are chosen on the main text, then scored there and on documents that no matcher saw.{sampled}"
+    )
+    shown = [
+        ("recovery", "all", "mean R"),
+        ("swap", "all", "mean swap"),
+        ("auroc", "random", "AUROC"),
+        ("cohens_d", "random", "Cohen's d"),
+    ]
     for column, (metric, subset, title) in zip([*st.columns(2), *st.columns(2)], shown, strict=True):
-        column.plotly_chart(figures.bars({name: view.metric(metric, subset, shard=shard) for shard, name in _SHARDS.items()}, title))
+        column.plotly_chart(
+            figures.bars(
+                {name: view.metric(metric, subset, shard=shard) for shard, name in _SHARDS.items()}, title
+            )
+        )
 
 
 def _sweeps(view: View) -> None:
     sweeps = benchmark.sweeps(view.study, view.family)
     if sweeps.empty:
-        notices.missing(view.study, "the sweeps for this family", "Name it in `benchmark.sweeps` of a study file, and use `cognates run`.")
+        notices.missing(
+            view.study,
+            "the sweeps for this family",
+            "Name it in `benchmark.sweeps` of a study file, and use `cognates run`.",
+        )
     else:
         if len(failed := sweeps[~sweeps.converged]):
-            st.warning(f"Transport did not converge, and has no scores, at: {literal(', '.join(failed.sweep + ' ' + failed.setting))}.")
-        sweep = choices.option("Sweep", "sweep", list(sweeps.sweep.unique()), show=lambda name: name.replace("_", " "))
+            st.warning(
+                f"Transport did not converge, and has no scores, at: {literal(', '.join(failed.sweep + ' ' + failed.setting))}."
+            )
+        sweep = choices.option(
+            "Sweep", "sweep", list(sweeps.sweep.unique()), show=lambda name: name.replace("_", " ")
+        )
         rows = sweeps[sweeps.sweep == sweep]
-        st.caption(f"One setting at a time, for {rows.method.iloc[0]} on {literal(sweeps.source[0])} and {literal(sweeps.target[0])} and the main text. One comparison gives no interval.")
+        st.caption(
+            f"One setting at a time, for {rows.method.iloc[0]} on {literal(sweeps.source[0])} and {literal(sweeps.target[0])} and the main text. One comparison gives no interval."
+        )
         st.plotly_chart(figures.sweep_bars(rows))
-        names = {"coverage": "Screened coverage", "cohens_d": "Cohen's d", "auroc": "AUROC", "recovery": "R", "swap": "Swap", "ausqc_equal": "AUSQC, equal", "unmatched_mass": "Unmatched mass"}
-        columns = {"setting": "Setting", "pairs": "Pairs", **{name: decimal(title) for name, title in names.items()}, "sampled": "From a sample"}
-        st.dataframe(rows[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder="")
+        names = {
+            "coverage": "Screened coverage",
+            "cohens_d": "Cohen's d",
+            "auroc": "AUROC",
+            "recovery": "R",
+            "swap": "Swap",
+            "ausqc_equal": "AUSQC, equal",
+            "unmatched_mass": "Unmatched mass",
+        }
+        columns = {
+            "setting": "Setting",
+            "pairs": "Pairs",
+            **{name: decimal(title) for name, title in names.items()},
+            "sampled": "From a sample",
+        }
+        st.dataframe(
+            rows[list(columns)].dropna(axis=1, how="all"),
+            column_config=columns,
+            hide_index=True,
+            placeholder="",
+        )
     st.subheader("Precision against coverage", anchor=False)
     st.caption("The share of a matcher's top pairs with a swap over 0.5, as it keeps more of them.")
     st.plotly_chart(figures.curves(view.table, "precision", "precision", by_coverage=True))
@@ -184,7 +266,9 @@ def draw(study: StudyReader) -> None:
         return
     sections, left, right = st.columns([4.6, 1.5, 1.1], vertical_alignment="bottom")
     with left:
-        family = choices.option("Family", "family", [name for name in overview.families(study) if name in ready])
+        family = choices.option(
+            "Family", "family", [name for name in overview.families(study) if name in ready]
+        )
     with right:
         shard = choices.option("Text", "shard", list(_SHARDS), show=_SHARDS.__getitem__)
     with sections:
@@ -195,5 +279,7 @@ def draw(study: StudyReader) -> None:
         st.info("With two dictionaries there is no interval. Compare three or more to get one.")
     else:
         few = " So few give only the range of their pairs." if seeds == 3 else ""
-        st.caption(f"Means over the pairs of {seeds} seeds. Brackets, bands and whiskers are 95% intervals from resampling the seeds.{few}")
+        st.caption(
+            f"Means over the pairs of {seeds} seeds. Brackets, bands and whiskers are 95% intervals from resampling the seeds.{few}"
+        )
     _SECTIONS[section](view)

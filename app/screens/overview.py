@@ -40,7 +40,13 @@ def _headline(study: StudyReader) -> None:
     st.plotly_chart(verdict_bars(family))
 
     listed = overview.reproducible(study, name)
-    st.download_button("Download the reproducible features", as_csv(listed), "reproducible.csv", "text/csv", on_click="ignore")
+    st.download_button(
+        "Download the reproducible features",
+        as_csv(listed),
+        "reproducible.csv",
+        "text/csv",
+        on_click="ignore",
+    )
     table = listed.to_pandas()
     columns = {
         "feature": "Feature",
@@ -49,7 +55,14 @@ def _headline(study: StudyReader) -> None:
         "frequency": decimal("Frequency", style="percent"),
     }
     shown = table.assign(tokens=[tokens.listed(found, 8) for found in table.tokens])[list(columns)]
-    picked = st.dataframe(shown, column_config=columns, hide_index=True, height=250, on_select="rerun", selection_mode="single-cell")
+    picked = st.dataframe(
+        shown,
+        column_config=columns,
+        hide_index=True,
+        height=250,
+        on_select="rerun",
+        selection_mode="single-cell",
+    )
     st.caption("Click a feature to test it against a partner.")
     for row, _ in picked.selection.cells:
         other = next(found for found in family.dictionary if found != name)
@@ -62,7 +75,9 @@ def _agreement(study: StudyReader) -> None:
     if table.empty:
         notices.missing(study, "the matches")
         return
-    st.caption("One row for two dictionaries. Pairs, R and swap are greedy matching's: read R against that of random pairs.")
+    st.caption(
+        "One row for two dictionaries. Pairs, R and swap are greedy matching's: read R against that of random pairs."
+    )
     columns = {
         "source": "A",
         "target": "B",
@@ -76,11 +91,15 @@ def _agreement(study: StudyReader) -> None:
         "random_recovery": decimal("R, random"),
         "swap": decimal("Swap, all", HELP["swap"]),
     }
-    st.dataframe(table[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder="")
+    st.dataframe(
+        table[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder=""
+    )
 
 
 def _jobs(study: StudyReader) -> None:
-    jobs = pd.DataFrame([job.model_dump(include={"label", "state", "seconds", "error"}) for job in study.manifest.jobs])
+    jobs = pd.DataFrame(
+        [job.model_dump(include={"label", "state", "seconds", "error"}) for job in study.manifest.jobs]
+    )
     done = int((jobs.state == "done").sum())
     with st.expander(f"{done} of {len(jobs)} jobs are done", expanded=done < len(jobs)):
         unfinished_first = jobs.sort_values("state", key=lambda state: state == "done", kind="stable")

@@ -24,13 +24,25 @@ def _table(table: pd.DataFrame, key: str) -> None:
         "tokens_a": st.column_config.TextColumn("A fires on", width=210),
         "feature_b": "B",
         "tokens_b": st.column_config.TextColumn("B fires on", width=210),
-        **{name: decimal(cards.SCORE_NAMES[name], HELP[name]) for name in ("cosine", "recovery", "swap", "alpha")},
+        **{
+            name: decimal(cards.SCORE_NAMES[name], HELP[name])
+            for name in ("cosine", "recovery", "swap", "alpha")
+        },
         "cost": decimal("Cost", HELP["cost"]),
     }
     shown = table[list(columns)].dropna(axis=1, how="all")
     for name in {"tokens_a", "tokens_b"} & set(shown):
         shown[name] = shown[name].map(tokens.listed)
-    st.dataframe(shown, column_config=columns, hide_index=True, height=283, placeholder="", key=key, on_select=clicked, selection_mode="single-cell")
+    st.dataframe(
+        shown,
+        column_config=columns,
+        hide_index=True,
+        height=283,
+        placeholder="",
+        key=key,
+        on_select=clicked,
+        selection_mode="single-cell",
+    )
 
 
 def _detail(study: StudyReader, source: str, target: str, default: tuple[int, int]) -> None:
@@ -42,7 +54,9 @@ def _detail(study: StudyReader, source: str, target: str, default: tuple[int, in
     cards.scores(pairs.scores(study, source, target, a, b))
     if target in overview.swappable(dictionaries, source):
         choices.link("substitution", "Test this pair in the model", source=source, target=target, a=a, b=b)
-    for column, dictionary, feature, side in zip(st.columns(2, gap="medium"), (source, target), (a, b), "AB", strict=True):
+    for column, dictionary, feature, side in zip(
+        st.columns(2, gap="medium"), (source, target), (a, b), "AB", strict=True
+    ):
         with column:
             cards.feature(study, dictionary, feature, side)
 
@@ -69,7 +83,9 @@ def draw(study: StudyReader) -> None:
     with second[2]:
         cosine = choices.slider("Cosine at least", "cosine", 0.0, 1.0, 0.0, 0.05)
     with second[3]:
-        within = choices.option("Search in", "within", ["tokens, then examples", "examples"], clears=("a", "b"))
+        within = choices.option(
+            "Search in", "within", ["tokens, then examples", "examples"], clears=("a", "b")
+        )
 
     for place in ("examples",) if within == "examples" else ("tokens", "examples"):
         table = pairs.listing(study, source, target, method, search, place, order, keep, cosine)
@@ -79,6 +95,8 @@ def draw(study: StudyReader) -> None:
         st.info("No pair fits. Clear the search or the filters.")
         return
     found = f" found in their {place}" if search else ""
-    st.caption(f"{len(table):,} pairs{found}. Click a row to see both features' examples, shaded by activation. A blank score was not measured.")
+    st.caption(
+        f"{len(table):,} pairs{found}. Click a row to see both features' examples, shaded by activation. A blank score was not measured."
+    )
     _table(table, f"pairs-{(source, target, method, search, within, order, keep, cosine)}")
     _detail(study, source, target, (int(table.feature_a[0]), int(table.feature_b[0])))

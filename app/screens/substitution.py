@@ -21,7 +21,9 @@ _PER_RUN = ("alpha", "position")
 
 
 @st.cache_resource(max_entries=2, show_spinner=False)
-def _live_test(root: Path, paths: tuple[str, str], names: tuple[str, str], site: tuple[str, str | None, str, bool]) -> LiveTest:
+def _live_test(
+    root: Path, paths: tuple[str, str], names: tuple[str, str], site: tuple[str, str | None, str, bool]
+) -> LiveTest:
     from cognates.precompute.live import in_study  # imports torch
 
     return in_study(root, paths, names, *site)
@@ -33,7 +35,9 @@ def _stored(study: StudyReader, source: str, target: str, a: int, b: int) -> Non
     if "recovery" in scores:
         cards.scores(scores)
     if case is None:
-        st.caption("The study holds no case for this pair in this direction. Any pair can be tested live, below.")
+        st.caption(
+            "The study holds no case for this pair in this direction. Any pair can be tested live, below."
+        )
         return
     activations = [0.0] * (len(case.text) - 1) + [case.activation_a]
     st.html(tokens.lines([("context", tokens.shaded(case.text, activations, case.activation_a, "A"))]))
@@ -49,13 +53,26 @@ def _offer_texts(study: StudyReader, source: str, a: int) -> None:
     if len(examples):
         st.caption("A's feature fired on these in the study. Click one to run it.")
     for rank, text in zip(examples["rank"], examples.text, strict=True):
-        st.button(literal(tokens.visible(text).strip()), key=f"example-{rank}", on_click=choices.remember, args=(_PER_RUN,), kwargs={"text": text})
+        st.button(
+            literal(tokens.visible(text).strip()),
+            key=f"example-{rank}",
+            on_click=choices.remember,
+            args=(_PER_RUN,),
+            kwargs={"text": text},
+        )
 
 
 def _scores(result: Result) -> None:
-    shown = [("Live R", "recovery", result.score), ("Live swap", "swap", result.score), ("Fitted alpha", "alpha", result.score)]
+    shown = [
+        ("Live R", "recovery", result.score),
+        ("Live swap", "swap", result.score),
+        ("Fitted alpha", "alpha", result.score),
+    ]
     if result.random:
-        shown += [("Random partner's R", "recovery", result.random), ("Random partner's swap", "swap", result.random)]
+        shown += [
+            ("Random partner's R", "recovery", result.random),
+            ("Random partner's swap", "swap", result.random),
+        ]
     for column, (label, name, score) in zip(st.columns(5), shown, strict=False):
         column.metric(label, figure(getattr(score, name)), help=HELP[name])
     partner = f" The random partner is B's feature {result.random.feature_b}." if result.random else ""
@@ -74,9 +91,16 @@ def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) 
         test = _live_test(study.root, (one.path, other.path), (one.dictionary, other.dictionary), site)
         result = test.run(a, b, text, pairs.live_features(study, other.dictionary))
     fired = {"A": result.activations_a, "B": result.activations_b}
-    st.html(tokens.lines((f"{side} fires", tokens.shaded(result.tokens, values, max(values), side)) for side, values in fired.items()))
+    st.html(
+        tokens.lines(
+            (f"{side} fires", tokens.shaded(result.tokens, values, max(values), side))
+            for side, values in fired.items()
+        )
+    )
     if result.score.alpha is None:
-        st.warning("A's feature does not fire on this text, so there is nothing to swap. The first token never counts.")
+        st.warning(
+            "A's feature does not fire on this text, so there is nothing to swap. The first token never counts."
+        )
         _offer_texts(study, one.dictionary, a)
         return
     _scores(result)
@@ -85,14 +109,23 @@ def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) 
     places = sorted((at for at, value in enumerate(fired["A"]) if value), key=lambda at: -fired["A"][at])
     with left:
         names = {str(at): f"“{tokens.visible(result.tokens[at])}”, token {at + 1}" for at in places}
-        position = int(choices.option("Predict the token after", "position", list(names), show=names.__getitem__))
+        position = int(
+            choices.option("Predict the token after", "position", list(names), show=names.__getitem__)
+        )
     with right:
         fitted = round(result.score.alpha, 2)
         alpha = choices.slider("Alpha", "alpha", min(-1.0, fitted), max(3.0, fitted), fitted, 0.01)
     found = test.predict(result, position, alpha)
-    runs = {"clean": found.clean, "A ablated": found.ablated, f"substituted: B at {alpha:.2f} times A": found.substituted, "swapped: B as it fires": found.swapped}
+    runs = {
+        "clean": found.clean,
+        "A ablated": found.ablated,
+        f"substituted: B at {alpha:.2f} times A": found.substituted,
+        "swapped: B as it fires": found.swapped,
+    }
     st.plotly_chart(figures.predictions(found.tokens, runs))
-    st.caption("A good substitute brings the probabilities back to the clean ones. At alpha 0 it is the ablation.")
+    st.caption(
+        "A good substitute brings the probabilities back to the clean ones. At alpha 0 it is the ablation."
+    )
 
 
 def draw(study: StudyReader) -> None:
@@ -103,16 +136,33 @@ def draw(study: StudyReader) -> None:
         return
     columns = st.columns([3, 2, 3, 2])
     with columns[0]:
-        source = choices.option("Dictionary A, ablated", "source", sources, clears=("target", "a", "b", *_PER_RUN))
+        source = choices.option(
+            "Dictionary A, ablated", "source", sources, clears=("target", "a", "b", *_PER_RUN)
+        )
     with columns[2]:
-        target = choices.option("Dictionary B, standing in", "target", overview.swappable(dictionaries, source), clears=("b", *_PER_RUN))
+        target = choices.option(
+            "Dictionary B, standing in",
+            "target",
+            overview.swappable(dictionaries, source),
+            clears=("b", *_PER_RUN),
+        )
     one, other = dictionaries.loc[source], dictionaries.loc[target]
     with columns[1]:
         default = pairs.suggested_pair(study, source, target, None)[0]
         a = choices.number("Feature of A", "a", int(one.width) - 1, default, ("b", *_PER_RUN))
     with columns[3]:
-        b = choices.number("Feature of B", "b", int(other.width) - 1, pairs.suggested_pair(study, source, target, a)[1], _PER_RUN)
+        b = choices.number(
+            "Feature of B",
+            "b",
+            int(other.width) - 1,
+            pairs.suggested_pair(study, source, target, a)[1],
+            _PER_RUN,
+        )
     described = {"A fires on": pairs.feature(study, source, a), "B fires on": pairs.feature(study, target, b)}
-    st.html(tokens.lines((label, tokens.chips(found.tokens)) for label, found in described.items() if found is not None))
+    st.html(
+        tokens.lines(
+            (label, tokens.chips(found.tokens)) for label, found in described.items() if found is not None
+        )
+    )
     _stored(study, source, target, a, b)
     _live(study, one, other, a, b)

@@ -39,8 +39,15 @@ def _plan(study: StudyReader, compared: pd.Series, top: int, role: str | None) -
     if features.empty:
         st.info("No feature has this role.")
         return
-    st.caption("Each row shows where one feature's mass goes. Drag to zoom, and click a cell to open that pair.")
-    picked = st.plotly_chart(plan_heatmap(features, cells), on_select="rerun", selection_mode="points", key=f"plan-{(source, target, top, role)}")
+    st.caption(
+        "Each row shows where one feature's mass goes. Drag to zoom, and click a cell to open that pair."
+    )
+    picked = st.plotly_chart(
+        plan_heatmap(features, cells),
+        on_select="rerun",
+        selection_mode="points",
+        key=f"plan-{(source, target, top, role)}",
+    )
     for point in picked.selection.points:
         if point.get("customdata"):
             a, b = point["customdata"]
@@ -55,7 +62,12 @@ def _heatmaps(study: StudyReader, family: str) -> None:
     )
     dictionaries = overview.dictionaries(study)
     by_depth = list(dictionaries.sort_values("layer", kind="stable").family.unique())
-    maps = {f"By seed, in {literal(family)}": (transport.scores_within(study, family), list(dictionaries.dictionary))}
+    maps = {
+        f"By seed, in {literal(family)}": (
+            transport.scores_within(study, family),
+            list(dictionaries.dictionary),
+        )
+    }
     maps |= {f"By {axis}": (transport.scores_across(study, axis), by_depth) for axis in _AXES}
     drawn = [(title, *found) for title, found in maps.items() if len(found[0])]
     for start in range(0, len(drawn), 2):
@@ -63,7 +75,9 @@ def _heatmaps(study: StudyReader, family: str) -> None:
             column.markdown(f"**{title}**")
             column.plotly_chart(score_heatmap(scores, order), key=title)
     if absent := [axis for axis in _AXES[:3] if not len(maps[f"By {axis}"][0])]:
-        st.caption(f"For a map by {' or '.join(absent)}, `cognates run` a study file with families that differ in that alone.")
+        st.caption(
+            f"For a map by {' or '.join(absent)}, `cognates run` a study file with families that differ in that alone."
+        )
 
 
 def draw(study: StudyReader) -> None:
@@ -84,7 +98,11 @@ def draw(study: StudyReader) -> None:
     st.subheader("Which part of the cost matters?", anchor=False)
     sweeps = benchmark.sweeps(study, family)
     if sweeps.empty:
-        notices.missing(study, "the sweeps for this family", "Name it in `benchmark.sweeps` of a study file, and use `cognates run`.")
+        notices.missing(
+            study,
+            "the sweeps for this family",
+            "Name it in `benchmark.sweeps` of a study file, and use `cognates run`.",
+        )
         return
     st.caption(
         f"Transport between {literal(sweeps.source[0])} and {literal(sweeps.target[0])} on each part alone and together. "

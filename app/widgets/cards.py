@@ -11,7 +11,14 @@ from cognates.app.widgets import notices, tokens
 from cognates.app.widgets.notices import HELP, figure, literal
 from cognates.precompute.store.reader import StudyReader
 
-SCORE_NAMES = {"cosine": "Cosine", "recovery": "R", "swap": "Swap", "alpha": "Alpha", "crossfit_recovery": "Cross-fitted R", "contexts": "Contexts"}
+SCORE_NAMES = {
+    "cosine": "Cosine",
+    "recovery": "R",
+    "swap": "Swap",
+    "alpha": "Alpha",
+    "crossfit_recovery": "Cross-fitted R",
+    "contexts": "Contexts",
+}
 _VERDICTS = {"untested": "Too few contexts for a verdict.", "dead": ""}
 
 
@@ -30,18 +37,28 @@ def feature(study: StudyReader, dictionary: str, number: int, side: str) -> None
         return
     verdict = ""
     if pd.notna(found.verdict):
-        verdict = _VERDICTS.get(found.verdict, f"Its partner passes in {figure(found.passed, 0)} of {found.others} other dictionaries.")
+        verdict = _VERDICTS.get(
+            found.verdict,
+            f"Its partner passes in {figure(found.passed, 0)} of {found.others} other dictionaries.",
+        )
     st.caption(f"Fires on {found.frequency:.2%} of tokens ({found.firings:,} times). {verdict}")
     rows = [("promotes", tokens.chips(found.promoted)), ("suppresses", tokens.chips(found.suppressed))]
     for example in pairs.examples(study, dictionary, number).to_dict("records"):
-        rows.append((f"{example['activation']:.2f}", tokens.shaded(example["tokens"], example["activations"], found.peak, side)))
+        rows.append(
+            (
+                f"{example['activation']:.2f}",
+                tokens.shaded(example["tokens"], example["activations"], found.peak, side),
+            )
+        )
     st.html(tokens.lines(rows))
 
 
 def scores(values: Mapping[str, Any]) -> None:
     shown = [name for name in SCORE_NAMES if name in values]
     for column, name in zip(st.columns(len(SCORE_NAMES)), shown, strict=False):
-        column.metric(SCORE_NAMES[name], figure(values[name], 0 if name == "contexts" else 3), help=HELP[name])
+        column.metric(
+            SCORE_NAMES[name], figure(values[name], 0 if name == "contexts" else 3), help=HELP[name]
+        )
     flag_alpha(values.get("alpha"))
 
 
@@ -57,7 +74,9 @@ def quality(dictionaries: pd.DataFrame) -> None:
         "layer": "Layer",
         "width": "Width",
         "explained_variance_inliers": decimal("Expl. variance", "Centred, without the outlier tokens."),
-        "explained_variance": decimal("With outliers", "Centred, on all tokens. Outliers are easy, and inflate it."),
+        "explained_variance": decimal(
+            "With outliers", "Centred, on all tokens. Outliers are easy, and inflate it."
+        ),
         "outlier_share": decimal("Outliers", "Tokens with over five times the median norm.", "percent"),
         "l0": decimal("L0", "Features active on a token.", "%.1f"),
         "dead_share": decimal("Dead", "Features that never fire on the held-out text.", "percent"),
@@ -66,4 +85,9 @@ def quality(dictionaries: pd.DataFrame) -> None:
         "model": "Model",
         "hook": "Hook",
     }
-    st.dataframe(dictionaries[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder="")
+    st.dataframe(
+        dictionaries[list(columns)].dropna(axis=1, how="all"),
+        column_config=columns,
+        hide_index=True,
+        placeholder="",
+    )

@@ -30,12 +30,16 @@ def figure(value: float | None, digits: int = 3) -> str:
     return "none" if value is None or value != value else f"{value:.{digits}f}"
 
 
-def missing(study: StudyReader, what: str, cure: str = "Run `cognates compare` on two SAEs of one model and hook.") -> None:
+def missing(
+    study: StudyReader, what: str, cure: str = "Run `cognates compare` on two SAEs of one model and hook."
+) -> None:
     """Say why a table is not there, and what makes it."""
     if read_heartbeat(study.root):
         st.info(f"Still computing {what}. This page fills as jobs finish.")
     elif study.manifest.settings.get("weights_only"):
-        st.info(f"This study compares weights only. For {what}, run `cognates compare` without `--weights-only`.")
+        st.info(
+            f"This study compares weights only. For {what}, run `cognates compare` without `--weights-only`."
+        )
     elif any(job.state != "done" for job in study.manifest.jobs):
         st.info(f"The run stopped before {what}. Run the same command again: finished jobs are kept.")
     else:

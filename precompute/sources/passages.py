@@ -34,6 +34,19 @@ def cut(document: str) -> Iterator[str]:
     yield document[start:].strip()
 
 
+def check(corpus: Corpus, train_share: float, context: int) -> None:
+    """Read just far enough to know that every part will have a sequence."""
+    lacking = dict.fromkeys([*[TRAIN] * bool(train_share), MAIN, HELDOUT], context * CHARACTERS_PER_TOKEN)
+    for document in corpus.documents():
+        lacking[part_of(document, train_share)] -= len(document)
+        if max(lacking.values()) <= 0:
+            return
+    raise InputError(
+        f"The corpus {corpus.name} has too few documents to fill its {max(lacking, key=lacking.__getitem__)} part. "
+        "Give more text, with documents separated by blank lines or one a line."
+    )
+
+
 def sample(corpus: Corpus, part: str, train_share: float, tokens: int) -> list[str]:
     """Enough distinct passages for `tokens`, in an order set by their hashes. Memory follows the sample."""
     budget = tokens * CHARACTERS_PER_TOKEN
@@ -54,9 +67,4 @@ def sample(corpus: Corpus, part: str, train_share: float, tokens: int) -> list[s
             size -= len(dropped)
         if corpus.streamed and size >= budget:
             break
-    if not heap:
-        raise InputError(
-            f"The corpus {corpus.name} has too few documents to leave any for the {part} part. Give more "
-            "text, with documents separated by blank lines or one a line."
-        )
     return [passage for _, passage in sorted(heap, reverse=True)]

@@ -48,10 +48,9 @@ def save_model(folder, kind="gpt_neox", seed=0, vocabulary=400, dimension=DIMENS
         kind,
         vocab_size=vocabulary,
         max_position_embeddings=128,
-        initializer_range=0.15,
         bos_token_id=0,
         eos_token_id=0,
-        **sizes | extra,
+        **sizes | {"initializer_range": 0.15} | extra,
     )
     torch.manual_seed(seed)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
@@ -69,7 +68,7 @@ def random_tensors(seed, width=48, dimension=DIMENSION):
     }
 
 
-def save_sae(folder, tensors, model=None, hook=HOOK, k=4, **metadata):
+def save_sae(folder, tensors, model=None, hook=HOOK, k=4, rescale_acts_by_decoder_norm=False, **metadata):
     folder.mkdir(parents=True)
     metadata = {
         "model_name": model and str(model),
@@ -78,7 +77,8 @@ def save_sae(folder, tensors, model=None, hook=HOOK, k=4, **metadata):
         "context_size": 32,
         **metadata,
     }
-    sae_lens_format.write(folder, {"architecture": "topk", "k": k, "metadata": metadata}, tensors)
+    config = {"architecture": "topk", "k": k, "rescale_acts_by_decoder_norm": rescale_acts_by_decoder_norm}
+    sae_lens_format.write(folder, config | {"metadata": metadata}, tensors)
     return folder
 
 

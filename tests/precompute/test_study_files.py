@@ -1,0 +1,54 @@
+import pytest
+
+from cognates import data
+from cognates.precompute import InputError
+from cognates.precompute.study import read_study
+
+FAMILY = '[[dictionaries]]\nname = "a"\nmodel = "m"\nhook = "h"\n'
+
+
+@pytest.mark.parametrize("path", sorted(data.STUDIES.glob("*.toml")), ids=lambda path: path.stem)
+def test_ready_study_files_are_valid_at_both_sizes(path):
+    full, quick = read_study(path), read_study(path, quick=True)
+    assert (full.rough, quick.rough) == (False, True)
+    for large, small in zip(full.dictionaries, quick.dictionaries, strict=True):
+        assert small.width < large.width
+        assert (small.model, small.hook, small.architecture) == (large.model, large.hook, large.architecture)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (FAMILY + "widht = 8", r"in dictionaries\[1\], there is no key 'widht'. Did you mean 'width'\?"),
+        (FAMILY + "[matchng]", r"no key 'matchng'. Did you mean 'matching'\?"),
+        (FAMILY + "[defaults]\nseed = [1]", r"in defaults, there is no key 'seed'. Did you mean 'seeds'\?"),
+        (FAMILY + 'architecture = "TopK"', r"Did you mean 'topk'\?"),
+        (FAMILY + '[matching]\nmethods = ["gredy"]', r"Did you mean 'greedy'\?"),
+        (FAMILY + '[matching]\nmethods = ["mnn"]', "verdict.method is 'greedy', which is not run"),
+        (
+            FAMILY + "width = 0",
+            r"dictionaries\[1\].width, 0 will not do. Expected: greater than or equal to 1",
+        ),
+        (FAMILY + '[matching]\ndustbin = "off"', "in matching.dustbin, 'off' will not do.*'auto' or 'none'"),
+        (FAMILY + "width = 8", "k = 24, over its width of 8"),
+        (FAMILY + "seeds = [1, 1]", "repeats a seed"),
+        (FAMILY + FAMILY, "two .* are named 'a'"),
+        (FAMILY + '[[matchers]]\nname = "greedy"\npairs = "p.csv"', "built-in"),
+        ('[[dictionaries]]\nname = "a"', "needs a model and a hook"),
+        ("title = 'x'", "in dictionaries, this is missing"),
+        ("title = ", "not valid TOML.*line 1|not valid TOML.*end of document"),
+    ],
+)
+def test_a_mistake_is_named_with_its_cure(tmp_path, content, message):
+    (tmp_path / "study.toml").write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_study(tmp_path / "study.toml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_family_overrides_the_defaults(tmp_path, encoding):
+    (tmp_path / "study.toml").write_text(
+        "[defaults]\nwidth = 64\nk = 2\n" + FAMILY + "k = 3", encoding, newline="\r\n"
+    )
+    family = read_study(tmp_path / "study.toml").dictionaries[0]
+    assert (family.width, family.k) == (64, 3)
