@@ -190,7 +190,18 @@ def inspect(sae: Sae, as_json: Json = False) -> None:
     from cognates.precompute import load_sae
 
     dictionary = load_sae(sae)
-    names = ["architecture", "width", "dimension", "k", "model", "revision", "hook", "prepend_bos", "centred", "normalisation"]
+    names = [
+        "architecture",
+        "width",
+        "dimension",
+        "k",
+        "model",
+        "revision",
+        "hook",
+        "prepend_bos",
+        "centred",
+        "normalisation",
+    ]
     fields = {"format": "sae_lens"} | {name: getattr(dictionary, name) for name in names}
     print(
         json.dumps(fields, indent=1)

@@ -47,6 +47,7 @@ def _draw(name: str, study: StudyReader) -> None:
 
 def main(root: Path) -> None:
     st.set_page_config(page_title="Cognates", layout="wide", initial_sidebar_state=220)
+    st.html("<style>.stMainBlockContainer { padding: 3.2rem 2.2rem 4rem }</style>")
     try:
         stamp = _stamp(root)
         study = _study(root, stamp)

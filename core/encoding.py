@@ -36,6 +36,7 @@ class Fit(NamedTuple):
     explained_variance_uncentred: float
     explained_variance_inliers: float  # centred, without the outliers
     outlier_share: float  # rows with more than OUTLIER_NORM times the median norm
+    outlier_mass: float  # their share of all activation, which transport by mass follows
     cosine: float
     l0: float
     dead_share: float
@@ -46,7 +47,7 @@ def measure_fit(dictionary: Dictionary, rows: np.ndarray) -> Fit:
     norms = torch.cat([x.norm(dim=-1) for x in _blocks(dictionary, rows)])
     limit = OUTLIER_NORM * norms.median()
     # Row 0 is for every token, row 1 for the inliers.
-    count, error, power = torch.zeros(3, 2, dtype=torch.float64)
+    count, error, power, mass = torch.zeros(4, 2, dtype=torch.float64)
     total = torch.zeros(2, dictionary.dimension, dtype=torch.float64)
     firings = torch.zeros(dictionary.width, dtype=torch.int64)
     cosine = 0.0
@@ -57,6 +58,7 @@ def measure_fit(dictionary: Dictionary, rows: np.ndarray) -> Fit:
         count += member.sum(1)
         error += member @ (rebuilt - x).square().sum(1)
         power += member @ x.square().sum(1)
+        mass += member @ z.sum(1).cpu().double()
         total += member @ x
         firings += z.count_nonzero(0).cpu()
         cosine += float(torch.cosine_similarity(rebuilt, x).sum())
@@ -66,6 +68,7 @@ def measure_fit(dictionary: Dictionary, rows: np.ndarray) -> Fit:
         explained_variance_uncentred=float(1 - error[0] / power[0]),
         explained_variance_inliers=float(centred[1]),
         outlier_share=float(1 - count[1] / count[0]),
+        outlier_mass=float(1 - mass[1] / mass[0]),
         cosine=cosine / len(rows),
         l0=int(firings.sum()) / len(rows),
         dead_share=float((firings == 0).double().mean()),

@@ -117,6 +117,7 @@ def recovery_histogram(shares: pd.DataFrame) -> go.Figure:
 def sweep_bars(rows: pd.DataFrame) -> go.Figure:
     """Rows of `sweeps`. A setting that did not converge is named so, and has no bar."""
     rows = rows.assign(setting=rows.setting.where(rows.converged, rows.setting + " (did not converge)"))
+    rows = rows.assign(setting=rows.setting.str.replace(" + ", " +\n"))
     names = {"recovery": "mean R", "swap": "mean swap", "auroc": "AUROC", "coverage": "screened coverage"}
     series = {
         name: rows.assign(value=rows[column]) for column, name in names.items() if rows[column].notna().any()

@@ -39,7 +39,7 @@ def method_name(method: str) -> str:
 
 def plain(text: str) -> str:
     """Plotly reads tags in labels and hover text."""
-    return escape(text, quote=False)
+    return escape(text, quote=False).replace("\n", "<br>")
 
 
 def finished(figure: go.Figure, height: int = 360, **layout: Any) -> go.Figure:

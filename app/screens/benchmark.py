@@ -69,7 +69,8 @@ class View:
 
 def _show(columns: dict[str, pd.Series], order: pd.Index) -> None:
     table = pd.DataFrame(columns).reindex(order).dropna(axis=1, how="all")
-    st.dataframe(table.rename(index=method_name).rename_axis("Matcher"), placeholder="")
+    table = table.rename(index=method_name).rename_axis("Matcher").reset_index()
+    st.dataframe(table, hide_index=True, placeholder="")
 
 
 def _ranking(view: View) -> pd.Index:
@@ -264,7 +265,7 @@ def draw(study: StudyReader) -> None:
     if not ready:
         notices.missing(study, "the benchmark")
         return
-    sections, left, right = st.columns([4.6, 1.5, 1.1], vertical_alignment="bottom")
+    sections, left, right = st.columns([5, 1.5, 1.1], vertical_alignment="bottom")
     with left:
         family = choices.option(
             "Family", "family", [name for name in overview.families(study) if name in ready]

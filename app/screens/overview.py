@@ -25,7 +25,8 @@ def _headline(study: StudyReader) -> None:
     assert mark is not None
     tested = own.reproducible + own.partial + own.not_reproduced
     headline.subheader(f"{own.reproducible:,} of {tested:,} tested features are reproducible", anchor=False)
-    others = "the other dictionary" if len(family) == 2 else f"all {len(family) - 1} other dictionaries"
+    few = {2: "the other dictionary", 3: "both other dictionaries"}
+    others = few.get(len(family), f"all {len(family) - 1} other dictionaries")
     reached = "None could be tested on the main text."
     if mark.main_controls:
         reached = f"On the main text {mark.control_pass_rate:.1%} of {mark.main_controls:,} pass, which is not the share of false matches."

@@ -36,7 +36,7 @@ def _stored(study: StudyReader, source: str, target: str, a: int, b: int) -> Non
         cards.scores(scores)
     if case is None:
         st.caption(
-            "The study holds no case for this pair in this direction. Any pair can be tested live, below."
+            "The study holds no case for this pair in this direction. Any pair can be tested live, above."
         )
         return
     activations = [0.0] * (len(case.text) - 1) + [case.activation_a]
@@ -164,5 +164,5 @@ def draw(study: StudyReader) -> None:
             (label, tokens.chips(found.tokens)) for label, found in described.items() if found is not None
         )
     )
-    _stored(study, source, target, a, b)
     _live(study, one, other, a, b)
+    _stored(study, source, target, a, b)

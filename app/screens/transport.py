@@ -35,6 +35,11 @@ def _plan(study: StudyReader, compared: pd.Series, top: int, role: str | None) -
         f"{compared.live_b:,} are unmatched. The published form of the score is {read.published_score:.2f}, "
         f"where matching nothing would give {read.published_floor:.2f}.{basis}"
     )
+    if (outliers := overview.dictionaries(study).outlier_mass[source]) > 0.05:
+        st.caption(
+            f"Tokens of outlying norm carry {outliers:.0%} of A's mass. The features that share them fire "
+            "together, show as a diffuse block, and raise the score."
+        )
     features, cells = transport.plan(study, source, target, top, role)
     if features.empty:
         st.info("No feature has this role.")
@@ -76,7 +81,7 @@ def _heatmaps(study: StudyReader, family: str) -> None:
             column.plotly_chart(score_heatmap(scores, order), key=title)
     if absent := [axis for axis in _AXES[:3] if not len(maps[f"By {axis}"][0])]:
         st.caption(
-            f"For a map by {' or '.join(absent)}, `cognates run` a study file with families that differ in that alone."
+            f"No map by {', '.join(absent)}: use `cognates run` with families that differ in that alone."
         )
 
 

@@ -78,6 +78,7 @@ def quality(dictionaries: pd.DataFrame) -> None:
             "With outliers", "Centred, on all tokens. Outliers are easy, and inflate it."
         ),
         "outlier_share": decimal("Outliers", "Tokens with over five times the median norm.", "percent"),
+        "outlier_mass": decimal("Their mass", "The outliers' share of all activation.", "percent"),
         "l0": decimal("L0", "Features active on a token.", "%.1f"),
         "dead_share": decimal("Dead", "Features that never fire on the held-out text.", "percent"),
         "loss_recovered": decimal("Loss recovered", "From zeroing the hook (0) to the clean model (1)."),
@@ -85,6 +86,9 @@ def quality(dictionaries: pd.DataFrame) -> None:
         "model": "Model",
         "hook": "Hook",
     }
+    if len(sites := dictionaries[["model", "hook"]].dropna().drop_duplicates()) == 1:
+        st.caption(literal(f"All read {sites.model.iloc[0]} at {sites.hook.iloc[0]}."))
+        del columns["model"], columns["hook"], columns["layer"]
     st.dataframe(
         dictionaries[list(columns)].dropna(axis=1, how="all"),
         column_config=columns,

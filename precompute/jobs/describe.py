@@ -86,15 +86,15 @@ class Describe(Job):
         shown = shard.rows()[at]
         values = np.where(shown >= 0, features.at(shown.clip(0), firings.features[example]), 0)
         ends = np.cumsum(sizes)
-        tokens = np.split(model.spell(shard.tokens[at]), ends)[:-1]
+        windows = np.split(shard.tokens[at], ends)[:-1]
         return rows(
             "examples",
             dictionary=self.subject.name,
             feature=firings.features,
             rank=ranks + 1,
             activation=firings.values,
-            text=["".join(window) for window in tokens],
-            tokens=tokens,
+            text=[model.tokenizer.decode(window, clean_up_tokenization_spaces=False) for window in windows],
+            tokens=[model.spell(window) for window in windows],
             activations=np.split(values.astype(np.float32), ends)[:-1],
             position=positions - starts,
         )

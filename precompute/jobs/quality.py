@@ -19,6 +19,8 @@ LOSS_TOKENS = 1024
 
 @dataclass(frozen=True, eq=False)
 class Quality(Job):
+    version = 2
+
     name: str
     weights: Weights
     activations: Activations

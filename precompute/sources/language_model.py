@@ -20,6 +20,11 @@ from cognates.precompute.sources.models import ModelSource
 from cognates.precompute.sources.plain_site import PlainSite
 
 log = logging.getLogger("cognates")
+# Byte-level vocabularies spell printable bytes as themselves, and the rest from U+0100 on.
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTES = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(256 + n): byte for n, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))
+}
 
 
 def load_tokenizer(source: ModelSource) -> Any:
@@ -86,7 +91,15 @@ class LanguageModel:
             [[*anchor, number] for number in range(len(self.tokenizer))], clean_up_tokenization_spaces=False
         )
         spare = [f"<unused {n}>" for n in range(len(texts), len(self.twin.unembedding))]
-        return np.array([text[skip:] for text in texts] + spare, dtype=object)
+        whole = [self._as_bytes(n) if "\ufffd" in text else text[skip:] for n, text in enumerate(texts)]
+        return np.array(whole + spare, dtype=object)
+
+    def _as_bytes(self, token: int) -> str:
+        """A token that holds part of a character, as \\xe2\\x80 instead of a replacement mark."""
+        name = self.tokenizer.convert_ids_to_tokens(token)
+        if not set(name) <= _BYTES.keys():
+            return name
+        return bytes(_BYTES[letter] for letter in name).decode(errors="backslashreplace")
 
     def spell(self, tokens: np.ndarray | Sequence[int]) -> np.ndarray:
         """Token numbers to their text, in the same shape."""

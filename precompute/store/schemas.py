@@ -37,7 +37,7 @@ TABLES = {
     "quality": _table(
         {"dictionary": TEXT}, tokens=WHOLE,
         **_reals("explained_variance explained_variance_uncentred explained_variance_inliers outlier_share"),
-        **_reals("cosine l0 dead_share loss_clean loss_reconstructed loss_ablated loss_recovered"),
+        **_reals("outlier_mass cosine l0 dead_share loss_clean loss_reconstructed loss_ablated loss_recovered"),
     ),
     "features": _table(
         _FEATURE, frequency=REAL, mass=REAL, firings=WHOLE, peak=REAL,

@@ -140,7 +140,9 @@ def test_fit_and_index_in_blocks_equal_the_dense_definitions(tmp_path, monkeypat
     assert fit.explained_variance_inliers == pytest.approx(
         1 - error[5:].sum() / np.square(x[5:] - x[5:].mean(0)).sum(), abs=1e-5
     )
-    assert (fit.outlier_share, fit.l0) == pytest.approx((0.01, 4))
+    assert (fit.outlier_share, fit.outlier_mass, fit.l0) == pytest.approx(
+        (0.01, float(z[:5].sum() / z.sum()), 4)
+    )
     np.testing.assert_allclose(encoding.encode_sparse(sae, rows).toarray(), z, atol=1e-4)
 
 

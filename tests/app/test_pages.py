@@ -1,0 +1,150 @@
+"""Every page draws on every kind of study. Clicks and pixels are in test_browser.py."""
+
+import json
+import shutil
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from cognates.app.dashboard import PAGES
+from cognates.app.queries import pairs
+from cognates.app.widgets import tokens
+from cognates.precompute import compare
+from support import tiny
+
+SECTIONS = ["Matchers", "Differences", "Controls", "Strata", "Held-out", "Sweeps", "Quality"]
+
+
+def script(root, page):
+    from importlib import import_module
+
+    import streamlit as st
+
+    from cognates.app.dashboard import PAGES
+    from cognates.precompute import open_study
+
+    st.session_state.pages = {name: st.Page(lambda: None, url_path=name) for name in PAGES}
+    st.navigation(list(st.session_state.pages.values()))
+    import_module(f"cognates.app.screens.{page}").draw(open_study(root))
+
+
+def drawn(root, page, **parameters):
+    app = AppTest.from_function(script, args=(str(root), page), default_timeout=60)
+    app.query_params.update({name: str(value) for name, value in parameters.items()})
+    app.run()
+    assert not app.exception, app.exception[0].stack_trace
+    return app
+
+
+def said(messages):
+    return " ".join(message.value for message in messages).replace("\\", "")
+
+
+def test_the_headline_is_the_count_of_reproducible_features(study):
+    count = study.sql(
+        "SELECT count(*) AS n FROM verdicts WHERE dictionary = 'tiny-s1' AND verdict = 'reproducible'"
+    ).n[0]
+    app = drawn(study.root, "overview", dictionary="tiny-s1")
+    assert app.subheader[0].value.startswith(f"{count} of ")
+    assert len(app.dataframe[0].value) == count
+
+
+@pytest.mark.parametrize("shard", ["main", "heldout"])
+@pytest.mark.parametrize("section", SECTIONS)
+def test_every_section_of_the_benchmark_is_filled(study, section, shard):
+    app = drawn(study.root, "benchmark", section=section, shard=shard)
+    assert len(app.dataframe) + len(app.get("plotly_chart")) > 0
+    assert not app.info
+
+
+def test_pairs_are_sorted_filtered_and_searched(study):
+    table = (
+        drawn(study.root, "pairs", order="lowest swap", show="swap over 0.5", cosine=0.7).dataframe[0].value
+    )
+    assert table.swap.is_monotonic_increasing
+    assert (table.swap.min() > 0.5, table.cosine.min() >= 0.7) == (True, True)
+
+    def found(search, within):
+        return set(
+            pairs.listing(
+                study, "tiny-s0", "tiny-s1", "greedy", search, within, "rank", "all pairs", 0.0
+            ).feature_a
+        )
+
+    example = pairs.examples(study, "tiny-s0", table.feature_a[0]).iloc[0]
+    token = next(
+        token for token in pairs.feature(study, "tiny-s0", int(example.feature)).tokens if token.strip()
+    )
+    assert example.feature in found(example.text[5:30].upper(), "examples") < found("", "examples")
+    assert example.feature in found(token, "tokens")
+    assert not found("%' OR 1=1 --", "examples")
+
+
+def test_a_silent_feature_is_said_to_be_silent_and_texts_are_offered(study):
+    app = drawn(study.root, "substitution", text="a")
+    assert "does not fire on this text" in said(app.warning)
+    app.button(key="example-1").click().run()
+    assert "Live swap" in [metric.label for metric in app.metric]
+
+
+@pytest.mark.parametrize(
+    ("page", "parameters"),
+    [
+        ("pairs", {"a": "x"}),
+        ("pairs", {"source": "nobody"}),
+        ("substitution", {"b": 10**6}),
+        ("transport", {"top": "nan"}),
+    ],
+)
+def test_a_bad_link_gets_a_message(study, page, parameters):
+    assert len(drawn(study.root, page, **parameters).warning) == 1
+
+
+def test_pages_draw_at_every_stage_of_a_run(study, tmp_path):
+    root = shutil.copytree(study.root, tmp_path / "partial")
+    manifest = json.loads((root / "manifest.json").read_text())
+    first_with = {
+        table: n for n, job in reversed(list(enumerate(manifest["jobs"]))) for table in job["tables"]
+    }
+    for done in sorted({0, *(n + 1 for n in first_with.values())})[:-1]:
+        for n, job in enumerate(manifest["jobs"]):
+            job["state"] = "done" if n < done else "waiting"
+        (root / "manifest.json").write_text(json.dumps(manifest))
+        apps = {page: drawn(root, page) for page in PAGES}
+        assert "Run the same command again" in said(apps["transport"].info)
+
+
+def test_a_weights_only_study_says_what_makes_the_rest(saes, tmp_path):
+    root = compare(saes[:2], out=tmp_path / "out", weights_only=True).root
+    assert len(drawn(root, "pairs").dataframe[0].value) == 48
+    for page in PAGES:
+        assert "without `--weights-only`" in said(drawn(root, page).info)
+
+
+def test_two_widths_and_another_layer_draw_everywhere(model, corpus, tmp_path):
+    shapes = {
+        "narrow": (0, 24, tiny.HOOK),
+        "wide": (1, 96, tiny.HOOK),
+        "early": (2, 48, "blocks.0.hook_resid_post"),
+    }
+    folders = [
+        tiny.save_sae(tmp_path / name, tiny.random_tensors(seed, width), model, hook)
+        for name, (seed, width, hook) in shapes.items()
+    ]
+    root = compare(folders, out=tmp_path / "out", corpus=corpus, tokens=1024).root
+    for page in PAGES:
+        drawn(root, page)
+        drawn(root, page, source="wide", target="early")
+    for section in SECTIONS:
+        assert "there is no interval" in said(drawn(root, "benchmark", section=section).info)
+
+
+def test_tokens_stay_text():
+    hostile = ["<img src=x>", "&amp;"]
+    for html in (
+        tokens.shaded(hostile, [1, 0], 1, "A"),
+        tokens.chips(hostile),
+        tokens.lines([("".join(hostile), "")]),
+    ):
+        assert "<img" not in html
+        assert "&amp;amp;" in html
