@@ -20,7 +20,7 @@ lint: $(INSTALLED)
 	@links=$$(mktemp -d) && trap 'rm -r "$$links"' EXIT && ln -s "$(CURDIR)" "$$links/cognates" && cd "$$links" && \
 	"$(CURDIR)/$(BIN)/mypy" --config-file cognates/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
 		-p cognates.core -p cognates.precompute -p cognates.app -p cognates.data && \
-	"$(CURDIR)/$(BIN)/lint-imports" --config cognates/pyproject.toml --no-cache
+	"$(CURDIR)/$(BIN)/lint-imports" --no-cache --no-logo cognates/pyproject.toml
 
 # Debian's Chromium when it can be installed without asking, and Playwright's own otherwise.
 browser: $(INSTALLED)

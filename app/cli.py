@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import json
 import logging
 import os
 import signal
 import sys
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -31,14 +33,15 @@ Sae = Annotated[str, typer.Argument(help="An SAELens folder, or a hub name such 
 Folder = Annotated[Path, typer.Argument(help="A study folder.")]
 Out = Annotated[Path | None, typer.Option(help="The study folder to write.")]
 Model = Annotated[str | None, typer.Option(help="A hub name or a local folder, instead of the model named.")]
-HookName = Annotated[
-    str | None, typer.Option(help="Such as blocks.2.hook_resid_post, instead of the config's.")
-]
+HookName = Annotated[str | None, typer.Option(help="Such as blocks.2.hook_resid_post, instead of the config's.")]
 Device = Annotated[str | None, typer.Option(help="cpu or cuda. The default is the best there is.")]
 NoServe = Annotated[bool, typer.Option("--no-serve", help="Compute without opening the dashboard.")]
 Quick = Annotated[bool, typer.Option("--quick", help="The same study at a small size, marked as rough.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Port = Annotated[int | None, typer.Option(min=1, max=65535, help="The default is the first free from 8501.")]
+
+
+_interrupts: list[int] = []
 
 
 def _say(message: str) -> None:
@@ -76,11 +79,16 @@ def _execute(study: Study, base: Path, out: Path, device: str | None, port: int 
 
 
 def _wait(dashboard: Dashboard) -> None:
-    try:
-        if dashboard.wait():
-            raise typer.Exit(1)
-    except KeyboardInterrupt:
-        pass
+    with suppress(KeyboardInterrupt):
+        while not _interrupts:
+            time.sleep(0.2)
+            if dashboard.has_ended():
+                raise typer.Exit(1)
+
+
+def _interrupt(number: int, _: object) -> None:
+    _interrupts.append(number)  # DuckDB can swallow the exception in mid-query
+    raise KeyboardInterrupt
 
 
 @app.command()
@@ -106,13 +114,9 @@ def compare(
     out: Out = None,
     model: Model = None,
     hook: HookName = None,
-    corpus: Annotated[
-        str | None, typer.Option(help="A .txt or .jsonl file, instead of the bundled text.")
-    ] = None,
+    corpus: Annotated[str | None, typer.Option(help="A .txt or .jsonl file, instead of the bundled text.")] = None,
     tokens: Annotated[int | None, typer.Option(min=1, help="Tokens in each of the two shards.")] = None,
-    weights_only: Annotated[
-        bool, typer.Option("--weights-only", help="Match without a model or text.")
-    ] = False,
+    weights_only: Annotated[bool, typer.Option("--weights-only", help="Match without a model or text.")] = False,
     no_serve: NoServe = False,
     port: Port = None,
     device: Device = None,
@@ -203,11 +207,7 @@ def inspect(sae: Sae, as_json: Json = False) -> None:
         "normalisation",
     ]
     fields = {"format": "sae_lens"} | {name: getattr(dictionary, name) for name in names}
-    print(
-        json.dumps(fields, indent=1)
-        if as_json
-        else "\n".join(f"{key:14}{value!r}" for key, value in fields.items())
-    )
+    print(json.dumps(fields, indent=1) if as_json else "\n".join(f"{key:14}{value!r}" for key, value in fields.items()))
 
 
 @app.command()
@@ -237,16 +237,17 @@ def main() -> None:
     handler.setFormatter(logging.Formatter("Note: %(message)s"))
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.DEBUG if os.environ.get("COGNATES_DEBUG") else logging.WARNING)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # tokens can be in any script
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    # As for Ctrl-C, so that the dashboard's process and the study's lock are let go.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGTERM as for Ctrl-C, so that the dashboard's process and the study's lock are let go.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
     try:
         app()
     except InputError as error:
         _say(f"Error: {error}")
         sys.exit(2)
     except OSError as error:
-        _say(
-            f"Error: {error}. Check the disk's space and permissions, and run again: finished jobs are kept."
-        )
+        _say(f"Error: {error}. Check the disk's space and permissions, and run again: finished jobs are kept.")
         sys.exit(1)

@@ -52,9 +52,7 @@ def main(root: Path) -> None:
         stamp = _stamp(root)
         study = _study(root, stamp)
         pages = {
-            name: st.Page(
-                partial(_draw, name, study), title=name.capitalize(), url_path=name, default=name == PAGES[0]
-            )
+            name: st.Page(partial(_draw, name, study), title=name.capitalize(), url_path=name, default=name == PAGES[0])
             for name in PAGES
         }
         st.session_state.pages = pages

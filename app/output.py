@@ -25,9 +25,7 @@ def _plain(value: object) -> object:
 
 
 def _rows(table: pa.Table) -> list[list[object]]:
-    return [
-        list(map(_plain, row)) for row in zip(*(column.to_pylist() for column in table.columns), strict=True)
-    ]
+    return [list(map(_plain, row)) for row in zip(*(column.to_pylist() for column in table.columns), strict=True)]
 
 
 def as_json(table: pa.Table) -> str:

@@ -50,21 +50,12 @@ class Dashboard:
     def __init__(self, study: Path, port: int) -> None:
         self.url, self._port = f"http://{HOST}:{port}", port
         options = [f"--{name}={value}" for name, value in [*_OPTIONS, ("server.port", port)]]
-        command = [
-            sys.executable,
-            "-m",
-            "streamlit",
-            "run",
-            str(SCRIPT),
-            *options,
-            "--",
-            str(study.resolve()),
-        ]
+        command = [sys.executable, "-m", "streamlit", "run", str(SCRIPT), *options, "--", str(study.resolve())]
         # From the package's folder: Streamlit reads settings, and Python modules, from the current one.
         self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=SCRIPT.parent)
 
     def wait_until_up(self) -> bool:
-        while self._process.poll() is None:
+        while not self.has_ended():
             with socket.socket() as probe:
                 if probe.connect_ex((HOST, self._port)) == 0:
                     return True
@@ -72,12 +63,10 @@ class Dashboard:
         return False
 
     def open_browser(self) -> None:
-        threading.Thread(
-            target=lambda: self.wait_until_up() and webbrowser.open(self.url), daemon=True
-        ).start()
+        threading.Thread(target=lambda: self.wait_until_up() and webbrowser.open(self.url), daemon=True).start()
 
-    def wait(self) -> int:
-        return self._process.wait()
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
 
     def stop(self) -> None:
         self._process.terminate()

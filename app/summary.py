@@ -40,6 +40,4 @@ def dry_run_listing(jobs: list[Job], done: set[str]) -> str:
 
 def live_report(result: Result) -> str:
     scores = {"chosen": result.score, "random": result.random}
-    return as_text(
-        pa.Table.from_pylist([{"partner": name, **s._asdict()} for name, s in scores.items() if s])
-    )
+    return as_text(pa.Table.from_pylist([{"partner": name, **s._asdict()} for name, s in scores.items() if s]))

@@ -22,6 +22,12 @@ def best_within(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray
     return np.where(best < len(groups), best, -1)
 
 
+def distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(where each distinct pair first occurs, in sorted order; which of those each item is)."""
+    _, once, which = np.unique(first.astype(np.int64) << 32 | second, return_index=True, return_inverse=True)
+    return once, which
+
+
 def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(group, place in the group) for groups of these sizes: [2, 1] gives [0, 0, 1], [0, 1, 0]."""
     groups = np.repeat(np.arange(len(counts)), counts)

@@ -41,10 +41,15 @@ class Member(NamedTuple):
 @dataclass(frozen=True)
 class Family:
     name: str
+    block: str  # the name of its [[dictionaries]], which may hold several families
     members: tuple[Member, ...]
     setting: Setting | None  # None when only weights are compared
     shards: dict[str, Activations]
     recipe: Recipe | None = None  # None for checkpoints
+
+    @property
+    def site(self) -> tuple[ModelSource, Hook] | None:
+        return (self.setting.model, self.setting.hook) if self.setting else None
 
     def subject(self, member: Member, shard: str) -> Subject:
         return Subject(*member, Index(member.weights, self.shards[shard]) if self.shards else None)
@@ -81,9 +86,7 @@ def setting_of(
 def _unique_names(sources: list[str]) -> list[str]:
     """A folder's name; with its parent's if two collide; numbered if they still do."""
     paths = [Path(source).absolute() for source in sources]
-    paths = [
-        path.parent if path.is_file() else path.resolve() if path.name == ".." else path for path in paths
-    ]
+    paths = [path.parent if path.is_file() else path.resolve() if path.name == ".." else path for path in paths]
     uses = Counter(path.name for path in paths)
     names: list[str] = []
     for path in paths:
@@ -133,9 +136,7 @@ class _Builder:
         if not dictionary.directions.any():
             raise InputError(f"The decoder of {folder} is all zeros. Use a trained checkpoint.")
         content = digest_files(folder / file for file in (sae_lens_format.CONFIG, sae_lens_format.WEIGHTS))
-        return _Checkpoint(
-            Member(name, Copy(dictionary.width, dictionary.dimension, content, folder)), dictionary
-        )
+        return _Checkpoint(Member(name, Copy(dictionary.width, dictionary.dimension, content, folder)), dictionary)
 
     def _activations(self, setting: Setting, part: str, count: int) -> Activations:
         model = setting.model
@@ -145,14 +146,12 @@ class _Builder:
             )
         context = min(self.context, model.longest)
         return Activations(
-            Tokens(self.corpus, model, part, self.train_share, count, context, setting.prepend_bos),
-            setting.hook,
+            Tokens(self.corpus, model, part, self.train_share, count, context, setting.prepend_bos), setting.hook
         )
 
     def _shards(self, setting: Setting, block: Dictionaries) -> dict[str, Activations]:
         return {
-            part: self._activations(setting, part, block.tokens or self.study.text.tokens)
-            for part in (MAIN, HELDOUT)
+            part: self._activations(setting, part, block.tokens or self.study.text.tokens) for part in (MAIN, HELDOUT)
         }
 
     def trained(self, block: Dictionaries) -> Family:
@@ -160,23 +159,21 @@ class _Builder:
         model = find_model(self._beside(block.model or ""), block.revision, self.download)
         model.check(hook)
         # As transformer-lens does: Pythia never saw a token at the start of its sequences.
-        setting = Setting(
-            model, hook, model.kind != "gpt_neox" if block.prepend_bos is None else block.prepend_bos
-        )
+        setting = Setting(model, hook, model.kind != "gpt_neox" if block.prepend_bos is None else block.prepend_bos)
         recipe = Recipe(**block.model_dump(include={field.name for field in fields(Recipe)}))
         rows = self._activations(setting, TRAIN, block.train_tokens)
         members = tuple(
             Member(f"{block.name}-s{seed}", Train(recipe.width, model.dimension, rows, recipe, seed))
             for seed in block.seeds
         )
-        return Family(block.name, members, setting, self._shards(setting, block), recipe)
+        return Family(block.name, block.name, members, setting, self._shards(setting, block), recipe)
 
     def loaded(self, block: Dictionaries) -> list[Family]:
         """One family for each model and hook among the checkpoints."""
         checkpoints = [next(self.checkpoints) for _ in block.paths or ()]
         if self.study.weights_only:
             _check_same_space(checkpoints)
-            return [Family(block.name, tuple(c.member for c in checkpoints), None, {})]
+            return [Family(block.name, block.name, tuple(c.member for c in checkpoints), None, {})]
         model = block.model and self._beside(block.model)
         groups: dict[tuple[ModelSource, Hook], list[tuple[Member, Setting]]] = {}
         for member, dictionary in checkpoints:
@@ -193,22 +190,21 @@ class _Builder:
                     f"These SAEs disagree on prepend_bos. Using {setting.prepend_bos}, as {members[0].name} does."
                 )
             name = block.name if len(groups) == 1 else f"{block.name} ({members[0].name})"
-            families.append(Family(name, members, setting, self._shards(setting, block)))
+            families.append(Family(name, block.name, members, setting, self._shards(setting, block)))
         return families
 
 
 def _check_same_space(checkpoints: list[_Checkpoint]) -> None:
     def space(dictionary: Dictionary) -> str:
-        return (
-            f"{full_name(dictionary.model or 'an unnamed model')} at {dictionary.hook or 'an unnamed hook'}"
-        )
+        return f"{full_name(dictionary.model or 'an unnamed model')} at {dictionary.hook or 'an unnamed hook'}"
 
     (first, _), a = checkpoints[0]
     for (other, _), b in checkpoints[1:]:
         if a.dimension != b.dimension:
             raise InputError(
                 f"{other} is for {space(b)} (dimension {b.dimension}), but {first} is for {space(a)} (dimension "
-                f"{a.dimension}), so their directions cannot be compared. Drop --weights-only to match them by activations."
+                f"{a.dimension}), so their directions cannot be compared. Drop --weights-only to "
+                "match them by activations."
             )
         if a.hook and b.hook and space(a) != space(b):
             log.warning(

@@ -83,40 +83,27 @@ class LiveTest:
 
     def _shard(self, model: LanguageModel, text: str) -> Shard:
         if not text.strip() or len(text) > LONGEST_TEXT:
-            raise InputError(
-                f"The text has {len(text.strip()):,} characters. Give between 1 and {LONGEST_TEXT:,}."
-            )
+            raise InputError(f"The text has {len(text.strip()):,} characters. Give between 1 and {LONGEST_TEXT:,}.")
         ids = model.tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False)
         tokens = np.array([[first_token(model.tokenizer)] * self.a.prepend_bos + ids])
         most = min(MOST_TOKENS, model.source.longest)
         if tokens.size > most:
-            raise InputError(
-                f"The text has {tokens.size:,} tokens, and the live test takes {most}. Shorten it."
-            )
+            raise InputError(f"The text has {tokens.size:,} tokens, and the live test takes {most}. Shorten it.")
         counted = ~np.isin(tokens[0], special_tokens(model.tokenizer))
         counted[0] = False
         return Shard(tokens, np.flatnonzero(counted))
 
     def run(self, feature_a: int, feature_b: int, text: str, live_b: np.ndarray | None = None) -> Result:
         """The random partner is drawn from `live_b`, or from all of B's features."""
-        for name, dictionary, feature in zip(
-            self.names, (self.a, self.b), (feature_a, feature_b), strict=True
-        ):
+        for name, dictionary, feature in zip(self.names, (self.a, self.b), (feature_a, feature_b), strict=True):
             if not 0 <= feature < dictionary.width:
-                raise InputError(
-                    f"{name} has no feature {feature}. Choose one from 0 to {dictionary.width - 1}."
-                )
+                raise InputError(f"{name} has no feature {feature}. Choose one from 0 to {dictionary.width - 1}.")
         with self._model() as model:
             shard, hook = self._shard(model, text), self._setting.hook
             # Every position is encoded, so that a text with none that counts needs no case of its own.
             stream = model.stream(shard.tokens, hook)[0].cpu().numpy()
-            a, b = (
-                Features(d.directions.numpy(), encode_sparse(d, stream)[shard.places])
-                for d in (self.a, self.b)
-            )
-            pool = np.setdiff1d(
-                np.flatnonzero(b.directions.any(axis=1)) if live_b is None else live_b, feature_b
-            )
+            a, b = (Features(d.directions.numpy(), encode_sparse(d, stream)[shard.places]) for d in (self.a, self.b))
+            pool = np.setdiff1d(np.flatnonzero(b.directions.any(axis=1)) if live_b is None else live_b, feature_b)
             partners = np.append(feature_b, generator("live", feature_a, feature_b).permutation(pool)[:1])
             test = Experiment(model.site(hook, len(stream)), shard, a, all_contexts(a))
             scores = score_pairs(test, b, np.full(len(partners), feature_a), partners)
@@ -128,9 +115,7 @@ class LiveTest:
             return PairScore(feature_a, int(partners[n]), recovery, alpha, swap, int(scores.contexts[n]))
 
         fired = np.zeros((2, len(stream)))
-        fired[:, shard.places] = [
-            side.index[:, [n]].toarray()[:, 0] for side, n in ((a, feature_a), (b, feature_b))
-        ]
+        fired[:, shard.places] = [side.index[:, [n]].toarray()[:, 0] for side, n in ((a, feature_a), (b, feature_b))]
         random = score(1) if len(partners) > 1 else None
         return Result(shard.tokens, tokens, fired[0].tolist(), fired[1].tolist(), score(0), random)
 
@@ -141,9 +126,7 @@ class LiveTest:
         deltas = torch.stack([0 * removed, -removed, alpha * on_a * w_b - removed, on_b * w_b - removed])
         with self._model() as model:
             site = model.site(self._setting.hook, len(result.tokens))
-            states = site.run(result.ids).nudged(
-                np.zeros(4, np.int64), np.full(4, position), deltas.to(self.device)
-            )
+            states = site.run(result.ids).nudged(np.zeros(4, np.int64), np.full(4, position), deltas.to(self.device))
             probabilities = site.logits(states).softmax(-1).cpu()
             top = probabilities.amax(0).topk(PREDICTIONS).indices
             top = top[probabilities[0, top].argsort(descending=True)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, product
@@ -12,6 +13,7 @@ from cognates.core.errors import InputError
 from cognates.core.matching.matchers import MATCHERS
 from cognates.core.matching.negatives import DECOY, NEGATIVES, RANDOM, RUNNER_UP
 from cognates.core.matching.transport import TransportSettings
+from cognates.core.statistics.verdict import FEWEST_CONTEXTS
 from cognates.precompute.families import Family, Member, families_of
 from cognates.precompute.jobs.candidates import Comparison, Search
 from cognates.precompute.jobs.case_studies import CaseStudies
@@ -40,7 +42,8 @@ SHARDS = (MAIN, HELDOUT)
 def _axis(one: Family, other: Family) -> str | None:
     """What differs between two families, or None if they are not to be compared.
 
-    Trained families are compared when one thing differs. Checkpoints always are.
+    Checkpoints always are, and so are families at one hook of one model. Otherwise the two must have
+    one kind of dictionary, and differ in either the layer or the model's checkpoint.
     """
     if one.setting is None or other.setting is None:
         return None
@@ -53,9 +56,11 @@ def _axis(one: Family, other: Family) -> str | None:
         differences.append("layer")
     if one.recipe is None or other.recipe is None:
         return differences[0] if differences else "family"
-    if one.recipe.architecture != other.recipe.architecture:
-        differences.append("architecture")
-    comparable = len(differences) == 1 and differences != ["model"] and one.recipe.width == other.recipe.width
+    same_size = (one.recipe.width, one.recipe.k) == (other.recipe.width, other.recipe.k)
+    same_architecture = one.recipe.architecture == other.recipe.architecture
+    if not differences:
+        return "architecture" if same_size and not same_architecture else "recipe"
+    comparable = differences in (["layer"], ["checkpoint"]) and same_size and same_architecture
     return differences[0] if comparable else None
 
 
@@ -87,20 +92,14 @@ class _Planner:
         return Search(a, b, directions, self.study.matching.candidates, self.study.matching.absolute_cosine)
 
     def match(self, search: Search, method: str) -> Match:
-        return Match(
-            search, method, self.transport.weights, self.transport if MATCHERS[method].transports else None
-        )
+        return Match(search, method, self.transport.weights, self.transport if MATCHERS[method].transports else None)
 
     def matches(self, search: Search) -> dict[str, Match]:
-        methods = [
-            m for m in self.study.matching.methods if MATCHERS[m].weights_only or not self.study.weights_only
-        ]
+        methods = [m for m in self.study.matching.methods if MATCHERS[m].weights_only or not self.study.weights_only]
         found = {method: self.match(search, method) for method in methods}
         widths = search.a.weights.width, search.b.weights.width
         for name, user in self.users.items():
-            matcher = (
-                user.between(search.a.name, search.b.name, widths) if isinstance(user, PairFile) else user
-            )
+            matcher = user.between(search.a.name, search.b.name, widths) if isinstance(user, PairFile) else user
             if matcher is not None:
                 found[name] = Match(search, name, self.transport.weights, user=matcher)
         return found
@@ -123,14 +122,10 @@ class _Planner:
             logits, sequences = logits.union(LOGIT_COUNTS), sequences.union(SEQUENCE_COUNTS)
         sample = LogitSample(family.shards[MAIN], self.study.substitution.logits == "centred")
         contexts = None if given.fingerprint_contexts == "all" else given.fingerprint_contexts
-        return Fingerprints(
-            family.subject(member, shard), sample, max(logits), tuple(sorted(sequences)), contexts
-        )
+        return Fingerprints(family.subject(member, shard), sample, max(logits), tuple(sorted(sequences)), contexts)
 
     def introduce(self, family: Family, member: Member) -> Iterator[Job]:
-        yield Catalogue(
-            member.name, family.name, family.members.index(member), member.weights, family.setting
-        )
+        yield Catalogue(member.name, family.name, family.members.index(member), member.weights, family.setting)
         if family.shards:
             yield Describe(family.subject(member, MAIN))
 
@@ -153,14 +148,9 @@ class _Planner:
             return
         scored = tuple(job for pair in pairs for job in (pair.scored(MAIN), pair.scored_back()))
         runners_up = tuple(
-            pair.controls(shard, RUNNER_UP, back=back)
-            for shard in SHARDS
-            for pair in pairs
-            for back in (False, True)
+            pair.controls(shard, RUNNER_UP, back=back) for shard in SHARDS for pair in pairs for back in (False, True)
         )
-        yield Verdicts(
-            family.name, self.study.verdict.method, self.study.verdict.control_pass_rate, scored, runners_up
-        )
+        yield Verdicts(family.name, self.study.verdict.method, self.study.verdict.control_pass_rate, scored, runners_up)
         evaluations = tuple(pair.evaluation(shard) for shard in SHARDS for pair in pairs)
         yield Intervals(family.name, evaluations, self.study.benchmark.resamples)
         if swept:
@@ -169,17 +159,16 @@ class _Planner:
     def across(self, one: Family, other: Family, axis: str) -> Iterator[Job]:
         """Trained families meet in their first seeds, and checkpoints all meet."""
         count = 1 if one.recipe and other.recipe else None
-        same_site = one.shards[MAIN].key == other.shards[MAIN].key
+        same_site = one.site == other.site
         for first, second in product(one.members[:count], other.members[:count]):
-            a, b = one.subject(first, MAIN), other.subject(second, MAIN)
+            a, b = one.subject(first, MAIN), (one if same_site else other).subject(second, MAIN)
             search = self.search(a, b, directions=same_site)
             matches = [
-                self.match(search, method)
-                for method in (("greedy", "sinkhorn") if same_site else ("sinkhorn",))
+                self.match(search, method) for method in (("greedy", "sinkhorn") if same_site else ("sinkhorn",))
             ]
             yield from (Comparison(search, axis, None), *matches, Transport(search, self.transport))
             if same_site:
-                scored = self.substitute(a, b, *matches)
+                scored = Substitute(a, b, tuple(matches), self.scoring, "greedy")
                 yield Evaluate(scored, (Controls(a, b, matches[0], (RANDOM,), self.scoring),), None)
                 yield CaseStudies(scored)
         if same_site:
@@ -255,18 +244,17 @@ def plan(study: Study, base: Path, download: bool = True) -> list[Job]:
         if isinstance(user, PairFile):
             user.check([(a.name, b.name) for family in families for a, b in _pairs_within(family)])
     planner = _Planner(study, users)
-    swept = [families[0].name] if study.benchmark.sweeps is None else study.benchmark.sweeps
-    crossings = [
-        (one, other, axis) for one, other in combinations(families, 2) if (axis := _axis(one, other))
-    ]
+    swept = study.benchmark.sweeps
+    if swept is None:
+        swept = [family.block for family in families if len(family.members) > 1][:1]
+    if study.substitution.contexts < FEWEST_CONTEXTS:
+        logging.getLogger("cognates").warning(
+            f"With substitution.contexts under {FEWEST_CONTEXTS}, every feature's verdict will be 'untested'."
+        )
+    crossings = [(one, other, axis) for one, other in combinations(families, 2) if (axis := _axis(one, other))]
     goals: list[Job] = []
     for family in families:
-        goals += planner.within(family, family.name in swept)
+        goals += planner.within(family, family.block in swept)
         # While this family's model is still loaded.
-        goals += [
-            job
-            for one, other, axis in crossings
-            if other is family
-            for job in planner.across(one, other, axis)
-        ]
+        goals += [job for one, other, axis in crossings if other is family for job in planner.across(one, other, axis)]
     return in_order(goals)

@@ -75,9 +75,7 @@ class Meter:
     def _beat(self) -> None:
         while True:
             share, part, left = min(1.0, self._done / self._total), self._share, self._left
-            job_left = (
-                f"{duration((time.monotonic() - self._job_started) * (1 - part) / part)} left" if part else ""
-            )
+            job_left = f"{duration((time.monotonic() - self._job_started) * (1 - part) / part)} left" if part else ""
             self._bars.update(
                 self._whole,
                 completed=share,

@@ -22,16 +22,7 @@ from cognates.precompute.study import Study
 from cognates.precompute.wording import disk_size
 
 log = logging.getLogger("cognates")
-PACKAGES = (
-    "cognates",
-    "torch",
-    "transformers",
-    "transformer-lens",
-    "sae-lens",
-    "numpy",
-    "scipy",
-    "scikit-learn",
-)
+PACKAGES = ("cognates", "torch", "transformers", "transformer-lens", "sae-lens", "numpy", "scipy", "scikit-learn")
 
 
 class Outcome(NamedTuple):
@@ -40,27 +31,27 @@ class Outcome(NamedTuple):
     failures: list[Exception]
 
 
+def _contents(job: Job, done: dict[str, writer.Receipt]) -> list[str | None]:
+    return [done[needed.key].content if needed.key in done else None for needed in job.inputs]
+
+
 def _receipt(root: Path, job: Job, done: dict[str, writer.Receipt]) -> writer.Receipt | None:
     """The job's receipt, if it is whole and was made from what its inputs hold now."""
     receipt = writer.read_receipt(root / job.folder)
-    inputs = [done[needed.key].content if needed.key in done else None for needed in job.inputs]
-    return receipt if receipt and receipt.inputs == inputs else None
+    return receipt if receipt and receipt.inputs == _contents(job, done) else None
 
 
 def finished(root: Path, jobs: list[Job]) -> dict[str, writer.Receipt]:
     """By key, the jobs that need not run."""
     done: dict[str, writer.Receipt] = {}
     for job in jobs:
-        if receipt := _receipt(root, job, done):
+        if all(_contents(job, done)) and (receipt := _receipt(root, job, done)):
             done[job.key] = receipt
     return done
 
 
 def _check_space(root: Path, jobs: list[Job]) -> None:
-    needed, free = (
-        sum(job.bytes for job in jobs if not (root / job.folder).exists()),
-        shutil.disk_usage(root).free,
-    )
+    needed, free = (sum(job.bytes for job in jobs if not (root / job.folder).exists()), shutil.disk_usage(root).free)
     if needed > free:
         raise InputError(
             f"The study needs about {disk_size(needed)} more, and {root} has {disk_size(free)} free. "
@@ -68,31 +59,19 @@ def _check_space(root: Path, jobs: list[Job]) -> None:
         )
 
 
-def _compute(
-    root: Path, job: Job, done: dict[str, writer.Receipt], device: str, meter: Meter
-) -> writer.Receipt:
+def _compute(root: Path, job: Job, done: dict[str, writer.Receipt], device: str, meter: Meter) -> writer.Receipt:
     started, scratch = time.monotonic(), writer.scratch_folder(root)
     with torch.no_grad():
-        writer.write_tables(scratch, job.run(Work(root, scratch, device, meter.advance)))
-    inputs = [done[needed.key].content for needed in job.inputs]
-    return writer.publish(scratch, root / job.folder, inputs, round(time.monotonic() - started, 2))
+        writer.write_tables(scratch, job.run(Work(root, scratch, device, meter.advance, done)))
+    return writer.publish(scratch, root / job.folder, _contents(job, done), round(time.monotonic() - started, 2))
 
 
 def _mark_done(entry: Entry, receipt: writer.Receipt) -> None:
-    entry.state, entry.tables, entry.content, entry.seconds = (
-        "done",
-        receipt.tables,
-        receipt.content,
-        receipt.seconds,
-    )
+    entry.state, entry.tables, entry.content, entry.seconds = ("done", receipt.tables, receipt.content, receipt.seconds)
 
 
 def run(
-    study: Study,
-    jobs: list[Job],
-    root: Path,
-    device: str | None = None,
-    started: Callable[[], None] | None = None,
+    study: Study, jobs: list[Job], root: Path, device: str | None = None, started: Callable[[], None] | None = None
 ) -> Outcome:
     """`started` is called once the folder can be opened. A failed job stops only those that need it."""
     device = choose_device(device)
@@ -118,7 +97,7 @@ def run(
             for job in waiting:
                 entry = entries[job.key]
                 meter.begin(job)
-                if any(needed.key not in done for needed in job.inputs):
+                if not all(needed.key in done or job.can_do_without(needed) for needed in job.inputs):
                     entry.state = "skipped"
                     continue
                 try:
@@ -134,9 +113,7 @@ def run(
                     log.debug("The job failed.", exc_info=True)
                     failures.append(error)
                     entry.state = "failed"
-                    entry.error = (
-                        str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-                    )
+                    entry.error = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
                     meter.end("failed")
                 write_json(root / MANIFEST, manifest)
         write_json(root / MANIFEST, manifest)

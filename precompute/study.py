@@ -40,9 +40,7 @@ class Section(BaseModel):
 
 class Text(Section):
     corpus: Name = "bundled"
-    context: Annotated[int, Field(ge=4, strict=True)] | None = (
-        None  # 128, or less if an SAE was trained on less
-    )
+    context: Annotated[int, Field(ge=4, strict=True)] | None = None  # 128, or less if an SAE was trained on less
     tokens: Count = 131_072  # in each of the main and held-out shards
 
 
@@ -50,13 +48,13 @@ class Dictionaries(Section):
     """One family: checkpoints to load, or seeds to train."""
 
     name: Name = "dictionaries"
-    paths: list[Name] | None = Field(None, min_length=1)
+    paths: list[Name] | None = Field(default=None, min_length=1)
     model: Name | None = None
     revision: Name | None = None
     hook: Name | None = None
     prepend_bos: bool | None = None
     tokens: Count | None = None  # instead of text.tokens
-    seeds: list[Annotated[int, Field(ge=0, lt=2**63, strict=True)]] = Field([0, 1, 2], min_length=1)
+    seeds: list[Annotated[int, Field(ge=0, lt=2**63, strict=True)]] = Field(default=[0, 1, 2], min_length=1)
     architecture: Architecture = "topk"
     width: Count = 2048
     k: Count = 24
@@ -115,9 +113,7 @@ class UserMatcher(Section):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if (self.function is None) == (self.pairs is None):
-            raise ValueError(
-                f"'{self.name}' needs either function = 'module:function' or pairs = 'file.csv'."
-            )
+            raise ValueError(f"'{self.name}' needs either function = 'module:function' or pairs = 'file.csv'.")
         if self.name in MATCHERS:
             raise ValueError(f"'{self.name}' is a built-in matcher. Choose another name.")
         return self
@@ -135,7 +131,7 @@ class Benchmark(Section):
     fingerprint_sequences: Count = 256
     fingerprint_logits: Annotated[int, Field(ge=2, le=5000, strict=True)] = 50
     fingerprint_contexts: Count | Literal["all"] = 16
-    sweeps: list[str] | None = None  # families; the first by default
+    sweeps: list[str] | None = None  # families; by default the first with two dictionaries
     resamples: Count = 10_000
 
 
@@ -170,14 +166,11 @@ class Study(Section):
                 raise ValueError(f"weights_only has no text on which to train '{block.name}'. Give it paths.")
         methods += self.matching.methods
         if self.verdict.method not in methods and not self.weights_only:
-            raise ValueError(
-                f"verdict.method is '{self.verdict.method}', which is not run. {_suggestion(self.verdict.method, methods)}"
-            )
+            cure = _suggestion(self.verdict.method, methods)
+            raise ValueError(f"verdict.method is '{self.verdict.method}', which is not run. {cure}")
         for name in self.benchmark.sweeps or ():
             if name not in families:
-                raise ValueError(
-                    f"benchmark.sweeps names '{name}', which is no family. {_suggestion(name, families)}"
-                )
+                raise ValueError(f"benchmark.sweeps names '{name}', which is no family. {_suggestion(name, families)}")
         return self
 
 

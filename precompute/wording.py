@@ -9,7 +9,5 @@ def duration(seconds: float) -> str:
 
 
 def disk_size(size: float) -> str:
-    unit, scale = next(
-        ((unit, scale) for unit, scale in (("TB", 1e12), ("GB", 1e9)) if size >= scale), ("MB", 1e6)
-    )
+    unit, scale = next(((unit, scale) for unit, scale in (("TB", 1e12), ("GB", 1e9)) if size >= scale), ("MB", 1e6))
     return f"{size / scale:,.1f} {unit}"

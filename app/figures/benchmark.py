@@ -54,11 +54,7 @@ def curves(table: pd.DataFrame, metric: str, title: str, by_coverage: bool = Fal
         ends = [1, table[table.metric == "pairs"].value.max()]
         ends[0] = min(CUTS[0], ends[1])
         figure.add_scatter(
-            x=ends,
-            y=[chance.iloc[0]] * 2,
-            mode="lines",
-            name="random pairs",
-            line={"color": GREY, "dash": "dot"},
+            x=ends, y=[chance.iloc[0]] * 2, mode="lines", name="random pairs", line={"color": GREY, "dash": "dot"}
         )
     axis = (
         {"title": "coverage: pairs kept, over live features"}
@@ -78,9 +74,7 @@ def bars(series: Mapping[str, pd.DataFrame], title: str, by: str = "method") -> 
             if "low" in table
             else None
         )
-        colours = (
-            [line_of(method)[0] for method in table.method] if len(series) == 1 and by == "method" else colour
-        )
+        colours = [line_of(method)[0] for method in table.method] if len(series) == 1 and by == "method" else colour
         figure.add_bar(
             x=table[by].map(plain),
             y=table.value,
@@ -98,12 +92,7 @@ def recovery_histogram(shares: pd.DataFrame) -> go.Figure:
     for kind, colour in (("random", GREY), ("matched", BLUE)):
         part = shares[shares.kind == kind]
         figure.add_bar(
-            x=part.recovery,
-            y=part.share,
-            name=f"{kind} pairs",
-            marker_color=colour,
-            opacity=0.75,
-            width=0.038,
+            x=part.recovery, y=part.share, name=f"{kind} pairs", marker_color=colour, opacity=0.75, width=0.038
         )
     return finished(
         figure,
@@ -118,8 +107,11 @@ def sweep_bars(rows: pd.DataFrame) -> go.Figure:
     """Rows of `sweeps`. A setting that did not converge is named so, and has no bar."""
     rows = rows.assign(setting=rows.setting.where(rows.converged, rows.setting + " (did not converge)"))
     rows = rows.assign(setting=rows.setting.str.replace(" + ", " +\n"))
-    names = {"recovery": "mean R", "swap": "mean swap", "auroc": "AUROC", "coverage": "screened coverage"}
-    series = {
-        name: rows.assign(value=rows[column]) for column, name in names.items() if rows[column].notna().any()
+    names = {
+        "recovery": "mean R",
+        "precision": "share with swap over 0.5",
+        "auroc": "AUROC",
+        "coverage": "screened coverage",
     }
+    series = {name: rows.assign(value=rows[column]) for column, name in names.items() if rows[column].notna().any()}
     return bars(series, "score", by="setting").update_layout(showlegend=True)

@@ -12,10 +12,7 @@ from cognates.app.widgets.tokens import visible
 
 def _axis(tokens: Sequence[str]) -> dict[str, object]:
     """Placed by number, since two tokens may be spelt alike."""
-    return {
-        "tickvals": list(range(len(tokens))),
-        "ticktext": [plain(f"“{visible(token)}”") for token in tokens],
-    }
+    return {"tickvals": list(range(len(tokens))), "ticktext": [plain(f"“{visible(token)}”") for token in tokens]}
 
 
 def case_panels(case: pd.Series) -> go.Figure:

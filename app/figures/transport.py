@@ -17,11 +17,7 @@ ROLES = {
 
 def _clustered(features: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
     """Shares [A, B], with rows that share destinations together and each column at its main row."""
-    shares = (
-        cells.pivot(index="feature_a", columns="feature_b", values="share")
-        .reindex(features.feature_a)
-        .fillna(0)
-    )
+    shares = cells.pivot(index="feature_a", columns="feature_b", values="share").reindex(features.feature_a).fillna(0)
     if len(shares) > 2 and shares.shape[1]:
         reaches = shares.any(axis=1)
         rows = shares[reaches]
@@ -37,9 +33,7 @@ def plan_heatmap(features: pd.DataFrame, cells: pd.DataFrame) -> go.Figure:
     rows = features.set_index("feature_a").loc[shares.index]
     labels = {number: plain(f"A {number}: {listed(tokens, 3)}") for number, tokens in rows.tokens_a.items()}
     wide = max(1, shares.shape[1] // 50)  # of the margins, in columns
-    figure = go.Figure(
-        go.Heatmap(z=shares.to_numpy(), coloraxis="coloraxis", hoverinfo="skip", x0=0, dx=1, y0=0, dy=1)
-    )
+    figure = go.Figure(go.Heatmap(z=shares.to_numpy(), coloraxis="coloraxis", hoverinfo="skip", x0=0, dx=1, y0=0, dy=1))
     dustbin = shares.shape[1] + wide
     figure.add_heatmap(
         z=rows[["unmatched_share"]].to_numpy(),
@@ -87,12 +81,7 @@ def plan_heatmap(features: pd.DataFrame, cells: pd.DataFrame) -> go.Figure:
     return finished(
         figure,
         680,
-        coloraxis={
-            "colorscale": "Blues",
-            "cmin": 0,
-            "cmax": 1,
-            "colorbar": {"title": "share of row", "thickness": 12},
-        },
+        coloraxis={"colorscale": "Blues", "cmin": 0, "cmax": 1, "colorbar": {"title": "share of row", "thickness": 12}},
         xaxis=axis
         | {
             "title": "feature of B",
@@ -101,8 +90,7 @@ def plan_heatmap(features: pd.DataFrame, cells: pd.DataFrame) -> go.Figure:
             "tickangle": -90,
             "range": [-2 - 2 * wide, dustbin + wide],
         },
-        yaxis=axis
-        | {"title": "feature of A", "tickvals": y_places, "ticktext": y_names, "range": [len(rows), -1]},
+        yaxis=axis | {"title": "feature of A", "tickvals": y_places, "ticktext": y_names, "range": [len(rows), -1]},
         dragmode="zoom",
     )
 
@@ -129,6 +117,4 @@ def score_heatmap(scores: pd.DataFrame, order: list[str]) -> go.Figure:
         hovertemplate="%{y} and %{x}: %{z:.3f}<extra></extra>",
     )
     axis = {"type": "category", "showgrid": False}
-    return finished(
-        go.Figure(heatmap), 130 + 42 * len(names), xaxis=axis, yaxis=axis | {"autorange": "reversed"}
-    )
+    return finished(go.Figure(heatmap), 130 + 42 * len(names), xaxis=axis, yaxis=axis | {"autorange": "reversed"})

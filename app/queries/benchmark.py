@@ -13,9 +13,7 @@ def intervals(study: StudyReader, family: str) -> pd.DataFrame:
     return study.sql("FROM intervals WHERE family = ? ORDER BY method, k", [family])
 
 
-def differences(
-    study: StudyReader, family: str, shard: str, metric: str, subset: str, other: str
-) -> pd.DataFrame:
+def differences(study: StudyReader, family: str, shard: str, metric: str, subset: str, other: str) -> pd.DataFrame:
     return study.sql(
         """SELECT method, difference AS value, low, high FROM differences
         WHERE family = ? AND shard = ? AND metric = ? AND subset = ? AND k = 0 AND other = ? ORDER BY method""",
@@ -23,9 +21,7 @@ def differences(
     )
 
 
-def recovery_histogram(
-    study: StudyReader, family: str, shard: str, method: str, bins: int = 25
-) -> pd.DataFrame:
+def recovery_histogram(study: StudyReader, family: str, shard: str, method: str, bins: int = 25) -> pd.DataFrame:
     """Columns kind, recovery (a bin's centre) and share."""
     return study.sql(
         """WITH scored AS (

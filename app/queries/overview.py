@@ -28,6 +28,11 @@ def swappable(dictionaries: pd.DataFrame, name: str) -> list[str]:
     return [other for other, site in sites.items() if other != name and site == sites.get(name)]
 
 
+def are_seeds(dictionaries: pd.DataFrame, family: str) -> bool:
+    """As far as their checkpoints tell."""
+    return len(dictionaries[dictionaries.family == family].drop_duplicates(["architecture", "width", "k"])) == 1
+
+
 def comparisons(study: StudyReader) -> pd.DataFrame:
     """Those within a family first."""
     return study.sql(
@@ -44,14 +49,16 @@ def agreement(study: StudyReader) -> pd.DataFrame:
     figures = study.sql(
         """WITH matched AS (
             SELECT source, target, count(*) AS pairs, count(*) FILTER (cosine > 0.7) AS close_pairs,
-                avg(recovery) FILTER (rank <= 100) AS recovery_top_100, avg(recovery) AS recovery, avg(swap) AS swap
+                avg(recovery) FILTER (rank <= 100) AS recovery_top_100, avg(recovery) AS recovery,
+                avg(swap) AS mean_swap, median(swap) AS median_swap
             FROM matches LEFT JOIN substitutions USING (source, target, feature_a, feature_b)
             WHERE method = 'greedy' GROUP BY ALL
         ), chance AS (
             SELECT source, target, avg(recovery) AS random_recovery FROM controls
             WHERE negatives = 'random' AND shard = 'main' GROUP BY ALL
         ), plans AS (
-            SELECT source, target, arg_max(score, basis = 'composite') AS correspondence FROM correspondence GROUP BY ALL
+            SELECT source, target, basis, score AS correspondence FROM correspondence
+            QUALIFY basis = max(basis) OVER (PARTITION BY source, target)  -- composite, where there are both
         )
         SELECT * EXCLUDE (axis, family, live_a, live_b) FROM comparisons LEFT JOIN plans USING (source, target)
         LEFT JOIN matched USING (source, target) LEFT JOIN chance USING (source, target)"""

@@ -59,13 +59,7 @@ def listing(
                 OR feature_a IN (SELECT feature FROM found WHERE dictionary = $source)
                 OR feature_b IN (SELECT feature FROM found WHERE dictionary = $target))
         ORDER BY {ORDERS[order]} NULLS LAST, rank""",
-        {
-            "source": source,
-            "target": target,
-            "method": method,
-            "search": search.strip().lower(),
-            "cosine": cosine,
-        },
+        {"source": source, "target": target, "method": method, "search": search.strip().lower(), "cosine": cosine},
     )
 
 
@@ -74,9 +68,7 @@ def _first(table: pd.DataFrame) -> pd.Series | None:
 
 
 def feature(study: StudyReader, dictionary: str, number: int) -> pd.Series | None:
-    query = (
-        "FROM features LEFT JOIN verdicts USING (dictionary, feature) WHERE dictionary = ? AND feature = ?"
-    )
+    query = "FROM features LEFT JOIN verdicts USING (dictionary, feature) WHERE dictionary = ? AND feature = ?"
     return _first(study.sql(query, [dictionary, number]))
 
 
@@ -100,9 +92,7 @@ def scores(study: StudyReader, source: str, target: str, a: int, b: int) -> dict
 
 
 def case_study(study: StudyReader, source: str, target: str, a: int, b: int) -> pd.Series | None:
-    return _first(
-        study.sql(f"FROM case_studies WHERE {_PAIR}", {"source": source, "target": target, "a": a, "b": b})
-    )
+    return _first(study.sql(f"FROM case_studies WHERE {_PAIR}", {"source": source, "target": target, "a": a, "b": b}))
 
 
 def suggested_pair(study: StudyReader, source: str, target: str, a: int | None) -> tuple[int, int]:

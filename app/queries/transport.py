@@ -11,9 +11,7 @@ def role_counts(study: StudyReader, source: str, target: str) -> dict[tuple[str,
     return {(name, role): n for name, role, n in study.sql(query, [source, target]).itertuples(index=False)}
 
 
-def plan(
-    study: StudyReader, source: str, target: str, top: int, role: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def plan(study: StudyReader, source: str, target: str, top: int, role: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A's `top` features by mass, and their cells in the columns that take a tenth of some row."""
     chosen = """WITH chosen AS (
         SELECT feature AS feature_a, role, unmatched_share, tokens AS tokens_a

@@ -17,8 +17,9 @@ from cognates.precompute.store.reader import StudyReader
 _HEADLINE = {
     "AUSQC, equal": ("ausqc_equal", "all", 0),
     "AUSQC, published": ("ausqc", "all", 0),
-    "R, all": ("recovery", "all", 0),
-    "Swap, all": ("swap", "all", 0),
+    "Mean R": ("recovery", "all", 0),
+    "Mean swap": ("swap", "all", 0),
+    "Median swap": ("median_swap", "all", 0),
     "Cohen's d": ("cohens_d", "random", 0),
     "AUROC": ("auroc", "random", 0),
 }
@@ -28,10 +29,10 @@ _NEGATIVES = {
     "mass_matched": "like mass",
     "jaccard_neighbour": "Jaccard neighbour",
     "shuffled": "shuffled top",
-    "decoy": "third-seed decoy",
+    "decoy": "decoy",
 }
 _SHARDS = {"main": "main", "heldout": "held-out"}
-_SCORES = {"recovery": "mean R", "swap": "mean swap"}
+_SCORES = {"recovery": "mean R", "median_swap": "median swap"}
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,7 @@ class View:
     def metric(self, metric: str, subset: str = "all", k: int = 0, shard: str | None = None) -> pd.DataFrame:
         rows = self.intervals
         return rows[
-            (rows.shard == (shard or self.shard))
-            & (rows.metric == metric)
-            & (rows.subset == subset)
-            & (rows.k == k)
+            (rows.shard == (shard or self.shard)) & (rows.metric == metric) & (rows.subset == subset) & (rows.k == k)
         ]
 
     def values(self, metric: str, subset: str = "all") -> pd.Series:
@@ -83,27 +81,31 @@ def _methods(view: View) -> None:
         "As published, out of 2.70, the curve stays flat after the last pair, which rewards matching little."
     )
     pairs = view.values("pairs")
-    _show(
-        {"Pairs": pairs.round()} | {title: view.spelt(*key) for title, key in _HEADLINE.items()},
-        _ranking(view),
-    )
+    _show({"Pairs": pairs.round()} | {title: view.spelt(*key) for title, key in _HEADLINE.items()}, _ranking(view))
     screened, coverage, scored = (
         view.values("screened", "random"),
         view.values("screened_coverage", "random"),
         view.values("scored"),
     )
     counts = ", ".join(f"{literal(name)} {n:,.0f} ({coverage[name]:.0%})" for name, n in screened.items())
+    firings = view.study.manifest.settings["benchmark"]["fingerprint_contexts"]
     st.caption(
-        f"Pairs behind d and AUROC, with their coverage: {counts}. Greedy's are those over cosine 0.5."
+        "Swap has no lower bound, so a few rare features can move its mean. d and AUROC compare fingerprints, "
+        f"each from {'all' if firings == 'all' else f'up to {firings}'} of a feature's firings. The pairs behind "
+        f"them, with their coverage: {counts}. Greedy's are those over cosine 0.5."
     )
+    covered = view.metric("pairs").set_index("method").comparisons
+    if len(partial := covered[covered < covered.max()]):
+        st.warning(f"From only some comparisons, and so not ranked: {literal(', '.join(partial.index))}.")
     if len(sampled := scored[scored < pairs - 0.5]):
         st.caption(
-            f"R and swap come from seeded samples of {sampled.max():,.0f} pairs for: {literal(', '.join(sampled.index))}."
+            f"R and swap come from seeded samples of {sampled.max():,.0f} pairs for: "
+            f"{literal(', '.join(sampled.index))}."
         )
 
     st.subheader("Down to which rank?", anchor=False)
     st.caption("The mean score of each matcher's top k pairs. The large dot is where its pairs end.")
-    for metric, title in _SCORES.items():
+    for metric, title in (("recovery", "mean R"), ("swap", "mean swap")):
         st.plotly_chart(figures.curves(view.table, metric, title))
     left, right = st.columns(2)
     left.plotly_chart(figures.bars({"": view.metric("ausqc_equal")}, "AUSQC at equal coverage"))
@@ -115,12 +117,11 @@ def _differences(view: View) -> None:
     with left:
         title = choices.option("Metric", "metric", list(_HEADLINE))
     with right:
-        other = choices.option(
-            "Against", "against", list(view.table.method.unique()), "greedy", show=method_name
-        )
+        other = choices.option("Against", "against", list(view.table.method.unique()), "greedy", show=method_name)
     metric, subset, _ = _HEADLINE[title]
     st.caption(
-        "Each matcher minus the chosen one, on the same seeds. A bar whose interval crosses zero is no evidence of a difference."
+        "Each matcher minus the chosen one, on the same seeds. A bar whose interval crosses zero is "
+        "no evidence of a difference."
     )
     st.plotly_chart(
         figures.bars(
@@ -131,11 +132,7 @@ def _differences(view: View) -> None:
     ranks = view.metric(metric, subset).set_index("method").sort_values("rank")
     holds = ranks.rank_stability.map("{:.0%}".format, na_action="ignore")
     _show(
-        {
-            "Rank": ranks["rank"],
-            title: view.spelt(metric, subset),
-            "Resamples in which it holds that rank": holds,
-        },
+        {"Rank": ranks["rank"], title: view.spelt(metric, subset), "Resamples in which it holds that rank": holds},
         ranks.index,
     )
 
@@ -149,7 +146,8 @@ def _controls(view: View) -> None:
 
     st.subheader("Hard negatives, by fingerprint", anchor=False)
     st.caption(
-        "AUROC of matched pairs against each control; 0.5 is chance. A decoy needs a third seed, and may be a true match there."
+        "AUROC of matched pairs against each control; 0.5 is chance. A decoy needs a third "
+        "dictionary, and may be a true match there."
     )
     _show({name: view.spelt("auroc", kind) for kind, name in _NEGATIVES.items()}, _ranking(view))
 
@@ -157,9 +155,7 @@ def _controls(view: View) -> None:
     judged = view.table[view.table.metric == "control_recovery"].method
     sample = view.study.manifest.settings["substitution"]["sample"]
     among = "all the pairs" if sample == "all" else f"seeded samples of up to {sample} pairs"
-    st.caption(
-        f"Each control beside the real partner of the same features, for {among} of {literal(judged.iloc[0])}."
-    )
+    st.caption(f"Each control beside the real partner of the same features, for {among} of {literal(judged.iloc[0])}.")
     for column, (score, title) in zip(st.columns(2), _SCORES.items(), strict=True):
         named = view.table.assign(subset=view.table.subset.map(_NEGATIVES))
         series = {
@@ -180,20 +176,16 @@ def _strata(view: View) -> None:
 def _held_out(view: View) -> None:
     sample = view.study.manifest.settings["substitution"]["sample"]
     sampled = "" if sample == "all" else f" Held-out R and swap come from seeded samples of {sample} pairs."
-    st.caption(
-        f"Pairs are chosen on the main text, then scored there and on documents that no matcher saw.{sampled}"
-    )
+    st.caption(f"Pairs are chosen on the main text, then scored there and on documents that no matcher saw.{sampled}")
     shown = [
         ("recovery", "all", "mean R"),
-        ("swap", "all", "mean swap"),
+        ("median_swap", "all", "median swap"),
         ("auroc", "random", "AUROC"),
         ("cohens_d", "random", "Cohen's d"),
     ]
     for column, (metric, subset, title) in zip([*st.columns(2), *st.columns(2)], shown, strict=True):
         column.plotly_chart(
-            figures.bars(
-                {name: view.metric(metric, subset, shard=shard) for shard, name in _SHARDS.items()}, title
-            )
+            figures.bars({name: view.metric(metric, subset, shard=shard) for shard, name in _SHARDS.items()}, title)
         )
 
 
@@ -208,14 +200,14 @@ def _sweeps(view: View) -> None:
     else:
         if len(failed := sweeps[~sweeps.converged]):
             st.warning(
-                f"Transport did not converge, and has no scores, at: {literal(', '.join(failed.sweep + ' ' + failed.setting))}."
+                "Transport did not converge, and has no scores, at: "
+                f"{literal(', '.join(failed.sweep + ' ' + failed.setting))}."
             )
-        sweep = choices.option(
-            "Sweep", "sweep", list(sweeps.sweep.unique()), show=lambda name: name.replace("_", " ")
-        )
+        sweep = choices.option("Sweep", "sweep", list(sweeps.sweep.unique()), show=lambda name: name.replace("_", " "))
         rows = sweeps[sweeps.sweep == sweep]
         st.caption(
-            f"One setting at a time, for {rows.method.iloc[0]} on {literal(sweeps.source[0])} and {literal(sweeps.target[0])} and the main text. One comparison gives no interval."
+            f"One setting at a time, for {rows.method.iloc[0]} on {literal(sweeps.source[0])} and "
+            f"{literal(sweeps.target[0])} and the main text. One comparison gives no interval."
         )
         st.plotly_chart(figures.sweep_bars(rows))
         names = {
@@ -223,7 +215,8 @@ def _sweeps(view: View) -> None:
             "cohens_d": "Cohen's d",
             "auroc": "AUROC",
             "recovery": "R",
-            "swap": "Swap",
+            "swap": "Mean swap",
+            "precision": "Swap over 0.5",
             "ausqc_equal": "AUSQC, equal",
             "unmatched_mass": "Unmatched mass",
         }
@@ -234,10 +227,7 @@ def _sweeps(view: View) -> None:
             "sampled": "From a sample",
         }
         st.dataframe(
-            rows[list(columns)].dropna(axis=1, how="all"),
-            column_config=columns,
-            hide_index=True,
-            placeholder="",
+            rows[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder=""
         )
     st.subheader("Precision against coverage", anchor=False)
     st.caption("The share of a matcher's top pairs with a swap over 0.5, as it keeps more of them.")
@@ -267,9 +257,7 @@ def draw(study: StudyReader) -> None:
         return
     sections, left, right = st.columns([5, 1.5, 1.1], vertical_alignment="bottom")
     with left:
-        family = choices.option(
-            "Family", "family", [name for name in overview.families(study) if name in ready]
-        )
+        family = choices.option("Family", "family", [name for name in overview.families(study) if name in ready])
     with right:
         shard = choices.option("Text", "shard", list(_SHARDS), show=_SHARDS.__getitem__)
     with sections:
@@ -278,9 +266,15 @@ def draw(study: StudyReader) -> None:
     seeds = view.intervals.seeds.max()
     if view.intervals.low.isna().all():
         st.info("With two dictionaries there is no interval. Compare three or more to get one.")
+    elif not overview.are_seeds(overview.dictionaries(study), family):
+        st.info(
+            f"These {seeds} dictionaries differ in more than their seed. Brackets, bands and whiskers show the "
+            "spread from resampling them, and are no confidence interval."
+        )
     else:
         few = " So few give only the range of their pairs." if seeds == 3 else ""
         st.caption(
-            f"Means over the pairs of {seeds} seeds. Brackets, bands and whiskers are 95% intervals from resampling the seeds.{few}"
+            f"Means over the pairs of {seeds} seeds. Brackets, bands and whiskers are 95% intervals "
+            f"from resampling the seeds.{few}"
         )
     _SECTIONS[section](view)

@@ -29,7 +29,10 @@ def _headline(study: StudyReader) -> None:
     others = few.get(len(family), f"all {len(family) - 1} other dictionaries")
     reached = "None could be tested on the main text."
     if mark.main_controls:
-        reached = f"On the main text {mark.control_pass_rate:.1%} of {mark.main_controls:,} pass, which is not the share of false matches."
+        reached = (
+            f"On the main text {mark.control_pass_rate:.1%} of {mark.main_controls:,} pass, which is not "
+            "the share of false matches."
+        )
     st.markdown(
         f"A feature of {literal(name)} is reproducible when, in {others}, its {literal(mark.method)} partner "
         f"restores more than **{mark.mark:.2f}** of its effect by firing in its place."
@@ -42,11 +45,7 @@ def _headline(study: StudyReader) -> None:
 
     listed = overview.reproducible(study, name)
     st.download_button(
-        "Download the reproducible features",
-        as_csv(listed),
-        "reproducible.csv",
-        "text/csv",
-        on_click="ignore",
+        "Download the reproducible features", as_csv(listed), "reproducible.csv", "text/csv", on_click="ignore"
     )
     table = listed.to_pandas()
     columns = {
@@ -57,12 +56,7 @@ def _headline(study: StudyReader) -> None:
     }
     shown = table.assign(tokens=[tokens.listed(found, 8) for found in table.tokens])[list(columns)]
     picked = st.dataframe(
-        shown,
-        column_config=columns,
-        hide_index=True,
-        height=250,
-        on_select="rerun",
-        selection_mode="single-cell",
+        shown, column_config=columns, hide_index=True, height=250, on_select="rerun", selection_mode="single-cell"
     )
     st.caption("Click a feature to test it against a partner.")
     for row, _ in picked.selection.cells:
@@ -85,22 +79,23 @@ def _agreement(study: StudyReader) -> None:
         "axis": "Differ in",
         "pw_mcc": decimal("PW-MCC", HELP["pw_mcc"]),
         "correspondence": decimal("Correspondence", HELP["correspondence"]),
+        "basis": st.column_config.TextColumn("Its basis", help="Scores on different bases are not comparable."),
         "pairs": "Pairs",
         "close_pairs": "Cosine over 0.7",
         "recovery_top_100": decimal("R, top 100", HELP["recovery"]),
         "recovery": decimal("R, all", HELP["recovery"]),
         "random_recovery": decimal("R, random"),
-        "swap": decimal("Swap, all", HELP["swap"]),
+        "median_swap": decimal("Median swap", HELP["swap"]),
     }
-    st.dataframe(
-        table[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder=""
-    )
+    if (table.basis.dropna() == "composite").all():
+        del columns["basis"]
+    else:
+        st.caption("Scores by activations alone are on another scale. The Transport page sets them beside two seeds'.")
+    st.dataframe(table[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder="")
 
 
 def _jobs(study: StudyReader) -> None:
-    jobs = pd.DataFrame(
-        [job.model_dump(include={"label", "state", "seconds", "error"}) for job in study.manifest.jobs]
-    )
+    jobs = pd.DataFrame([job.model_dump(include={"label", "state", "seconds", "error"}) for job in study.manifest.jobs])
     done = int((jobs.state == "done").sum())
     with st.expander(f"{done} of {len(jobs)} jobs are done", expanded=done < len(jobs)):
         unfinished_first = jobs.sort_values("state", key=lambda state: state == "done", kind="stable")

@@ -24,10 +24,7 @@ def _table(table: pd.DataFrame, key: str) -> None:
         "tokens_a": st.column_config.TextColumn("A fires on", width=210),
         "feature_b": "B",
         "tokens_b": st.column_config.TextColumn("B fires on", width=210),
-        **{
-            name: decimal(cards.SCORE_NAMES[name], HELP[name])
-            for name in ("cosine", "recovery", "swap", "alpha")
-        },
+        **{name: decimal(cards.SCORE_NAMES[name], HELP[name]) for name in ("cosine", "recovery", "swap", "alpha")},
         "cost": decimal("Cost", HELP["cost"]),
     }
     shown = table[list(columns)].dropna(axis=1, how="all")
@@ -83,9 +80,7 @@ def draw(study: StudyReader) -> None:
     with second[2]:
         cosine = choices.slider("Cosine at least", "cosine", 0.0, 1.0, 0.0, 0.05)
     with second[3]:
-        within = choices.option(
-            "Search in", "within", ["tokens, then examples", "examples"], clears=("a", "b")
-        )
+        within = choices.option("Search in", "within", ["tokens, then examples", "examples"], clears=("a", "b"))
 
     for place in ("examples",) if within == "examples" else ("tokens", "examples"):
         table = pairs.listing(study, source, target, method, search, place, order, keep, cosine)
@@ -96,7 +91,8 @@ def draw(study: StudyReader) -> None:
         return
     found = f" found in their {place}" if search else ""
     st.caption(
-        f"{len(table):,} pairs{found}. Click a row to see both features' examples, shaded by activation. A blank score was not measured."
+        f"{len(table):,} pairs{found}. Click a row to see both features' examples, shaded by "
+        "activation. A blank score was not measured."
     )
     _table(table, f"pairs-{(source, target, method, search, within, order, keep, cosine)}")
     _detail(study, source, target, (int(table.feature_a[0]), int(table.feature_b[0])))

@@ -34,10 +34,13 @@ def _stored(study: StudyReader, source: str, target: str, a: int, b: int) -> Non
     scores, case = pairs.scores(study, source, target, a, b), pairs.case_study(study, source, target, a, b)
     if "recovery" in scores:
         cards.scores(scores)
+        used = study.manifest.settings["substitution"]
+        if (used["positions"], used["start"], used["logits"]) != ("one", "clean", "centred"):
+            st.caption(
+                "These scores follow the study's own protocol. The case below and the live test use the default."
+            )
     if case is None:
-        st.caption(
-            "The study holds no case for this pair in this direction. Any pair can be tested live, above."
-        )
+        st.caption("The study holds no case for this pair in this direction. Any pair can be tested live, above.")
         return
     activations = [0.0] * (len(case.text) - 1) + [case.activation_a]
     st.html(tokens.lines([("context", tokens.shaded(case.text, activations, case.activation_a, "A"))]))
@@ -69,10 +72,7 @@ def _scores(result: Result) -> None:
         ("Fitted alpha", "alpha", result.score),
     ]
     if result.random:
-        shown += [
-            ("Random partner's R", "recovery", result.random),
-            ("Random partner's swap", "swap", result.random),
-        ]
+        shown += [("Random partner's R", "recovery", result.random), ("Random partner's swap", "swap", result.random)]
     for column, (label, name, score) in zip(st.columns(5), shown, strict=False):
         column.metric(label, figure(getattr(score, name)), help=HELP[name])
     partner = f" The random partner is B's feature {result.random.feature_b}." if result.random else ""
@@ -93,14 +93,11 @@ def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) 
     fired = {"A": result.activations_a, "B": result.activations_b}
     st.html(
         tokens.lines(
-            (f"{side} fires", tokens.shaded(result.tokens, values, max(values), side))
-            for side, values in fired.items()
+            (f"{side} fires", tokens.shaded(result.tokens, values, max(values), side)) for side, values in fired.items()
         )
     )
     if result.score.alpha is None:
-        st.warning(
-            "A's feature does not fire on this text, so there is nothing to swap. The first token never counts."
-        )
+        st.warning("A's feature does not fire on this text, so there is nothing to swap. The first token never counts.")
         _offer_texts(study, one.dictionary, a)
         return
     _scores(result)
@@ -109,9 +106,7 @@ def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) 
     places = sorted((at for at, value in enumerate(fired["A"]) if value), key=lambda at: -fired["A"][at])
     with left:
         names = {str(at): f"“{tokens.visible(result.tokens[at])}”, token {at + 1}" for at in places}
-        position = int(
-            choices.option("Predict the token after", "position", list(names), show=names.__getitem__)
-        )
+        position = int(choices.option("Predict the token after", "position", list(names), show=names.__getitem__))
     with right:
         fitted = round(result.score.alpha, 2)
         alpha = choices.slider("Alpha", "alpha", min(-1.0, fitted), max(3.0, fitted), fitted, 0.01)
@@ -123,9 +118,7 @@ def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) 
         "swapped: B as it fires": found.swapped,
     }
     st.plotly_chart(figures.predictions(found.tokens, runs))
-    st.caption(
-        "A good substitute brings the probabilities back to the clean ones. At alpha 0 it is the ablation."
-    )
+    st.caption("A good substitute brings the probabilities back to the clean ones. At alpha 0 it is the ablation.")
 
 
 def draw(study: StudyReader) -> None:
@@ -136,15 +129,10 @@ def draw(study: StudyReader) -> None:
         return
     columns = st.columns([3, 2, 3, 2])
     with columns[0]:
-        source = choices.option(
-            "Dictionary A, ablated", "source", sources, clears=("target", "a", "b", *_PER_RUN)
-        )
+        source = choices.option("Dictionary A, ablated", "source", sources, clears=("target", "a", "b", *_PER_RUN))
     with columns[2]:
         target = choices.option(
-            "Dictionary B, standing in",
-            "target",
-            overview.swappable(dictionaries, source),
-            clears=("b", *_PER_RUN),
+            "Dictionary B, standing in", "target", overview.swappable(dictionaries, source), clears=("b", *_PER_RUN)
         )
     one, other = dictionaries.loc[source], dictionaries.loc[target]
     with columns[1]:
@@ -152,17 +140,11 @@ def draw(study: StudyReader) -> None:
         a = choices.number("Feature of A", "a", int(one.width) - 1, default, ("b", *_PER_RUN))
     with columns[3]:
         b = choices.number(
-            "Feature of B",
-            "b",
-            int(other.width) - 1,
-            pairs.suggested_pair(study, source, target, a)[1],
-            _PER_RUN,
+            "Feature of B", "b", int(other.width) - 1, pairs.suggested_pair(study, source, target, a)[1], _PER_RUN
         )
     described = {"A fires on": pairs.feature(study, source, a), "B fires on": pairs.feature(study, target, b)}
     st.html(
-        tokens.lines(
-            (label, tokens.chips(found.tokens)) for label, found in described.items() if found is not None
-        )
+        tokens.lines((label, tokens.chips(found.tokens)) for label, found in described.items() if found is not None)
     )
     _live(study, one, other, a, b)
     _stored(study, source, target, a, b)

@@ -16,7 +16,7 @@ _ROLE_HELP = {
     "merged": "Its main destination is a feature of B that others of A supply too.",
     "unmatched": "More of its mass goes to the dustbin than to any feature of B.",
 }
-_AXES = ("layer", "checkpoint", "architecture", "model")
+_AXES = ("layer", "checkpoint", "architecture", "recipe", "model")
 
 
 def _plan(study: StudyReader, compared: pd.Series, top: int, role: str | None) -> None:
@@ -44,9 +44,7 @@ def _plan(study: StudyReader, compared: pd.Series, top: int, role: str | None) -
     if features.empty:
         st.info("No feature has this role.")
         return
-    st.caption(
-        "Each row shows where one feature's mass goes. Drag to zoom, and click a cell to open that pair."
-    )
+    st.caption("Each row shows where one feature's mass goes. Drag to zoom, and click a cell to open that pair.")
     picked = st.plotly_chart(
         plan_heatmap(features, cells),
         on_select="rerun",
@@ -67,12 +65,7 @@ def _heatmaps(study: StudyReader, family: str) -> None:
     )
     dictionaries = overview.dictionaries(study)
     by_depth = list(dictionaries.sort_values("layer", kind="stable").family.unique())
-    maps = {
-        f"By seed, in {literal(family)}": (
-            transport.scores_within(study, family),
-            list(dictionaries.dictionary),
-        )
-    }
+    maps = {f"By seed, in {literal(family)}": (transport.scores_within(study, family), list(dictionaries.dictionary))}
     maps |= {f"By {axis}": (transport.scores_across(study, axis), by_depth) for axis in _AXES}
     drawn = [(title, *found) for title, found in maps.items() if len(found[0])]
     for start in range(0, len(drawn), 2):
@@ -80,9 +73,7 @@ def _heatmaps(study: StudyReader, family: str) -> None:
             column.markdown(f"**{title}**")
             column.plotly_chart(score_heatmap(scores, order), key=title)
     if absent := [axis for axis in _AXES[:3] if not len(maps[f"By {axis}"][0])]:
-        st.caption(
-            f"No map by {', '.join(absent)}: use `cognates run` with families that differ in that alone."
-        )
+        st.caption(f"No map by {', '.join(absent)}: use `cognates run` with families that differ in that.")
 
 
 def draw(study: StudyReader) -> None:
@@ -110,7 +101,8 @@ def draw(study: StudyReader) -> None:
         )
         return
     st.caption(
-        f"Transport between {literal(sweeps.source[0])} and {literal(sweeps.target[0])} on each part alone and together. "
+        f"Transport between {literal(sweeps.source[0])} and {literal(sweeps.target[0])} on each part "
+        "alone and together. "
         "Read the scores with the coverage: a cost that matches fewer features finds the easier ones."
     )
     st.plotly_chart(sweep_bars(sweeps[sweeps.sweep == "cost_parts"]))

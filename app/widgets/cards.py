@@ -38,17 +38,13 @@ def feature(study: StudyReader, dictionary: str, number: int, side: str) -> None
     verdict = ""
     if pd.notna(found.verdict):
         verdict = _VERDICTS.get(
-            found.verdict,
-            f"Its partner passes in {figure(found.passed, 0)} of {found.others} other dictionaries.",
+            found.verdict, f"Its partner passes in {figure(found.passed, 0)} of {found.others} other dictionaries."
         )
     st.caption(f"Fires on {found.frequency:.2%} of tokens ({found.firings:,} times). {verdict}")
     rows = [("promotes", tokens.chips(found.promoted)), ("suppresses", tokens.chips(found.suppressed))]
     for example in pairs.examples(study, dictionary, number).to_dict("records"):
         rows.append(
-            (
-                f"{example['activation']:.2f}",
-                tokens.shaded(example["tokens"], example["activations"], found.peak, side),
-            )
+            (f"{example['activation']:.2f}", tokens.shaded(example["tokens"], example["activations"], found.peak, side))
         )
     st.html(tokens.lines(rows))
 
@@ -56,9 +52,7 @@ def feature(study: StudyReader, dictionary: str, number: int, side: str) -> None
 def scores(values: Mapping[str, Any]) -> None:
     shown = [name for name in SCORE_NAMES if name in values]
     for column, name in zip(st.columns(len(SCORE_NAMES)), shown, strict=False):
-        column.metric(
-            SCORE_NAMES[name], figure(values[name], 0 if name == "contexts" else 3), help=HELP[name]
-        )
+        column.metric(SCORE_NAMES[name], figure(values[name], 0 if name == "contexts" else 3), help=HELP[name])
     flag_alpha(values.get("alpha"))
 
 
@@ -74,14 +68,15 @@ def quality(dictionaries: pd.DataFrame) -> None:
         "layer": "Layer",
         "width": "Width",
         "explained_variance_inliers": decimal("Expl. variance", "Centred, without the outlier tokens."),
-        "explained_variance": decimal(
-            "With outliers", "Centred, on all tokens. Outliers are easy, and inflate it."
-        ),
+        "explained_variance": decimal("With outliers", "Centred, on all tokens. Outliers are easy, and inflate it."),
+        "explained_variance_uncentred": decimal("Uncentred", "On all tokens, about zero instead of their mean."),
         "outlier_share": decimal("Outliers", "Tokens with over five times the median norm.", "percent"),
         "outlier_mass": decimal("Their mass", "The outliers' share of all activation.", "percent"),
         "l0": decimal("L0", "Features active on a token.", "%.1f"),
         "dead_share": decimal("Dead", "Features that never fire on the held-out text.", "percent"),
-        "loss_recovered": decimal("Loss recovered", "From zeroing the hook (0) to the clean model (1)."),
+        "loss_recovered": decimal(
+            "Loss recovered", "From zeroing the hook (0) to the clean model (1), on about 1,000 tokens."
+        ),
         "cosine": decimal("Cosine", "Between a token's stream and its reconstruction."),
         "model": "Model",
         "hook": "Hook",
@@ -90,8 +85,5 @@ def quality(dictionaries: pd.DataFrame) -> None:
         st.caption(literal(f"All read {sites.model.iloc[0]} at {sites.hook.iloc[0]}."))
         del columns["model"], columns["hook"], columns["layer"]
     st.dataframe(
-        dictionaries[list(columns)].dropna(axis=1, how="all"),
-        column_config=columns,
-        hide_index=True,
-        placeholder="",
+        dictionaries[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder=""
     )

@@ -29,9 +29,7 @@ def _bound(name: str, value: object, clears: Sequence[str]) -> dict[str, Any]:
 
 def _refuse(name: str, default: object) -> None:
     st.warning(
-        literal(
-            f"The link asks for {name} = {st.query_params[name]}, which is not available here. Showing {default}."
-        )
+        literal(f"The link asks for {name} = {st.query_params[name]}, which is not available here. Showing {default}.")
     )
 
 
@@ -51,9 +49,7 @@ def option(
         _refuse(name, default)
         value = default
     if buttons:
-        st.segmented_control(
-            label, options, required=True, label_visibility="collapsed", **_bound(name, value, clears)
-        )
+        st.segmented_control(label, options, required=True, label_visibility="collapsed", **_bound(name, value, clears))
     else:
         st.selectbox(label, options, format_func=show, **_bound(name, value, clears))
     return value
@@ -93,9 +89,7 @@ def submitted_text(label: str, name: str, button: str, clears: Sequence[str]) ->
     value = st.query_params.get(name, "")
     key = f"choice-{name}-{value}"
     with st.form(f"form-{name}", border=False):
-        st.text_area(
-            label, value, height=80, key=key, label_visibility="collapsed", placeholder="Type any text"
-        )
+        st.text_area(label, value, height=80, key=key, label_visibility="collapsed", placeholder="Type any text")
         st.form_submit_button(
             button, type="primary", on_click=lambda: remember(clears, **{name: st.session_state[key]})
         )
@@ -108,9 +102,7 @@ def comparison(study: StudyReader, clears: Sequence[str] = ()) -> pd.Series:
     names = list(zip(table.source, table.target, strict=True))
     wanted = st.query_params.get("source", names[0][0]), st.query_params.get("target", names[0][1])
     if wanted not in names:
-        st.warning(
-            literal(f"This study has no comparison of {wanted[0]} with {wanted[1]}. Showing its first.")
-        )
+        st.warning(literal(f"This study has no comparison of {wanted[0]} with {wanted[1]}. Showing its first."))
         wanted = names[0]
     if st.session_state.get("choice-comparison") != wanted:
         st.session_state["choice-comparison"] = wanted
@@ -119,9 +111,7 @@ def comparison(study: StudyReader, clears: Sequence[str] = ()) -> pd.Series:
         source, target = st.session_state["choice-comparison"]
         remember(clears, source=source, target=target)
 
-    st.selectbox(
-        "Dictionaries A and B", names, format_func=" and ".join, key="choice-comparison", on_change=changed
-    )
+    st.selectbox("Dictionaries A and B", names, format_func=" and ".join, key="choice-comparison", on_change=changed)
     return table.iloc[names.index(wanted)]
 
 
@@ -131,6 +121,4 @@ def link(page: str, label: str, **parameters: object) -> None:
 
 
 def go_to(page: str, **parameters: object) -> None:
-    st.switch_page(
-        st.session_state.pages[page], query_params={name: str(value) for name, value in parameters.items()}
-    )
+    st.switch_page(st.session_state.pages[page], query_params={name: str(value) for name, value in parameters.items()})

@@ -8,7 +8,7 @@ from cognates.precompute.store.manifest import read_heartbeat
 from cognates.precompute.store.reader import StudyReader
 
 HELP = {
-    "recovery": "The share of the ablation's effect that B's direction could restore, given A's timing and a fitted scale.",
+    "recovery": "The share of A's effect that B's direction could restore, given A's timing and a fitted scale.",
     "swap": "The share that B's feature does restore, firing by itself. 0 if it is silent; negative if it does harm.",
     "alpha": "The scale on B's direction that restores most. Negative means that the direction is reversed.",
     "crossfit_recovery": "R with alpha fitted on the other half of the contexts.",
@@ -37,9 +37,7 @@ def missing(
     if read_heartbeat(study.root):
         st.info(f"Still computing {what}. This page fills as jobs finish.")
     elif study.manifest.settings.get("weights_only"):
-        st.info(
-            f"This study compares weights only. For {what}, run `cognates compare` without `--weights-only`."
-        )
+        st.info(f"This study compares weights only. For {what}, run `cognates compare` without `--weights-only`.")
     elif any(job.state != "done" for job in study.manifest.jobs):
         st.info(f"The run stopped before {what}. Run the same command again: finished jobs are kept.")
     else:

@@ -36,8 +36,4 @@ def lines(rows: Iterable[tuple[str, str]]) -> str:
 
 def chips(tokens: Iterable[str]) -> str:
     style = "background:#8882;border-radius:3px;padding:0 .3em;white-space:pre"
-    return (
-        "<span>"
-        + " ".join(f'<span style="{style}">{escape(visible(token))}</span>' for token in tokens)
-        + "</span>"
-    )
+    return "<span>" + " ".join(f'<span style="{style}">{escape(visible(token))}</span>' for token in tokens) + "</span>"

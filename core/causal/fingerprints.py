@@ -9,6 +9,7 @@ from cognates.core.causal.contexts import Contexts, common_contexts
 from cognates.core.causal.model import Advance, Site, batch_size, silently, visit
 from cognates.core.features import Features, Shard
 from cognates.core.seeds import generator
+from cognates.core.segments import distinct_pairs
 
 PROBE_SEQUENCES = 16
 LOGIT_POOL = 5000
@@ -46,15 +47,13 @@ def fingerprints(
         for n in sequence_counts
     ]
     pooled = Contexts._make(np.concatenate(column) for column in zip(*samples, strict=True))
-    _, once, measured = np.unique(pooled.features.astype(np.int64) << 32 | pooled.rows, True, True)
+    once, measured = distinct_pairs(pooled.features, pooled.rows)
     trials = pooled.take(once)
     effects = np.zeros((len(once), len(logits)), np.float32)
     for run, which, sequences, positions in visit(site, shard, trials.rows, batch_size(site), advance):
         removed = trials.values[which, None] * side.directions[trials.features[which]]
         ablated = run.nudged(sequences, positions, -torch.from_numpy(removed).to(site.device))
-        effects[which] = (
-            site.effect_on(run.clean(sequences, positions) - ablated, logits, centred).abs().cpu()
-        )
+        effects[which] = site.effect_on(run.clean(sequences, positions) - ablated, logits, centred).abs().cpu()
 
     prints = []
     ends = np.cumsum([len(sample.rows) for sample in samples])

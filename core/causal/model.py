@@ -26,8 +26,11 @@ class Run(Protocol):
 
 
 class Site(Protocol):
-    device: str
-    state_size: int
+    @property
+    def device(self) -> str: ...
+
+    @property
+    def state_size(self) -> int: ...
 
     def run(self, tokens: np.ndarray) -> Run:
         """Tokens are [sequences, length]."""

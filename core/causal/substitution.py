@@ -9,6 +9,7 @@ Every score is a ratio of the dot products e.e, e.u, u.u and s.s, summed over a 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,9 +17,9 @@ import torch
 from torch import Tensor
 
 from cognates.core.causal.contexts import Contexts
-from cognates.core.causal.model import Advance, Site, batch_size, silently, visit
+from cognates.core.causal.model import Advance, Run, Site, batch_size, silently, visit
 from cognates.core.features import Features, Shard
-from cognates.core.segments import expand, rank_within
+from cognates.core.segments import distinct_pairs, expand, rank_within
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,11 @@ def _one_position(
     """Products [trials, 4], from single tokens run against the clean sequence."""
     products = np.zeros((len(partners), 4))
     own = b.at(trials.rows, partners)
-    for run, which, sequences, positions in visit(
-        test.site, test.shard, trials.rows, batch_size(test.site), advance
-    ):
+    for run, which, sequences, positions in visit(test.site, test.shard, trials.rows, batch_size(test.site), advance):
         features, rows, values = trials.take(which)
         removed = test.vectors(test.a, features, values)
         # An ablation serves all the feature's partners, and a silent partner's swap is the ablation.
-        _, once, ablation_of = np.unique(rows.astype(np.int64) << 32 | features, True, True)
+        once, ablation_of = distinct_pairs(rows, features)
         fires = np.flatnonzero(own[which] > 0)
         deltas = [
             -removed[once],
@@ -100,6 +99,12 @@ def _one_position(
         s[fires] = swapped
         products[which] = _products(e, e - injected, s)
     return products
+
+
+def _read(run: Run, sequences: np.ndarray, positions: np.ndarray | None, deltas: Tensor, at: np.ndarray) -> Tensor:
+    """States of the trials `at`, each at its own position or at all."""
+    states = run.rewritten(sequences[at], deltas[at])
+    return states if positions is None else states[np.arange(len(at)), positions[at]]
 
 
 def _whole_sequences(
@@ -126,13 +131,9 @@ def _whole_sequences(
             assert test.reconstruction_error is not None
             base[counted] = test.reconstruction_error(rows[counted])
 
-        def states(deltas: Tensor, at: np.ndarray) -> Tensor:
-            out = run.rewritten(sequences[at], deltas[at])  # noqa: B023 (used within this iteration)
-            return out if protocol.positions == "all" else out[np.arange(len(at)), positions[at]]  # noqa: B023
-
+        states = partial(_read, run, sequences, positions if protocol.positions == "one" else None)
         # Partners of one feature in one context share the unedited and the ablated run.
-        keys = trials.rows[which].astype(np.int64) << 32 | trials.features[which]
-        _, once, shared = np.unique(keys, True, True)
+        once, shared = distinct_pairs(trials.rows[which], trials.features[which])
         before, ablated = states(base, once)[shared], states(base - removed, once)[shared]
         injected = states(base - removed + test.vectors(b, partners[which], values), np.arange(len(which)))
         swapped, fires = ablated.clone(), np.flatnonzero(own.any(axis=1))
@@ -167,12 +168,11 @@ def score_pairs(
     test: Experiment, b: Features, features_a: np.ndarray, features_b: np.ndarray, advance: Advance = silently
 ) -> Scores:
     """Score (features_a[n], features_b[n]). A pair that is listed twice is measured once."""
-    keys = features_a.astype(np.int64) << 32 | features_b
-    _, distinct, listed = np.unique(keys, return_index=True, return_inverse=True)
+    distinct, listed = distinct_pairs(features_a, features_b)
     contexts = test.contexts
     if test.protocol.positions == "all":  # the unit is then a sequence
         sequences = test.shard.locate(contexts.rows)[0]
-        first = np.unique(contexts.features.astype(np.int64) << 32 | sequences, return_index=True)[1]
+        first = distinct_pairs(contexts.features, sequences)[0]
         contexts = contexts.take(np.sort(first))
     starts = np.searchsorted(contexts.features, features_a[distinct])
     counts = np.searchsorted(contexts.features, features_a[distinct], side="right") - starts

@@ -32,7 +32,7 @@ def canonical_loadings(a: Features, b: Features) -> tuple[Features, Features]:
     whiteners, loadings = [], []
     for rows in live:
         solver = "covariance_eigh" if rows.shape[1] <= 4096 else "arpack"
-        pca = PCA(min(COMPONENTS, *rows.shape), svd_solver=solver, random_state=0).fit(rows)
+        pca = PCA(min(COMPONENTS, tokens - 1, rows.shape[1]), svd_solver=solver, random_state=0).fit(rows)
         kept = pca.explained_variance_ > 1e-10 * pca.explained_variance_[0]
         axes, spread = pca.components_[kept].T, np.sqrt(pca.explained_variance_[kept])
         whiteners.append(axes / spread)  # [live, components]

@@ -9,6 +9,7 @@ import torch
 
 from cognates.core.features import Features
 from cognates.core.matching.cofiring import cofiring, jaccard_blocks
+from cognates.core.segments import distinct_pairs
 
 BLOCK_CELLS = 1 << 24  # cosines held at one time
 
@@ -51,17 +52,10 @@ def _nearest(
     return np.repeat(a.live, count), b.live[columns.numpy()], cosine.numpy().clip(-1, 1)
 
 
-def _distinct(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """The first occurrence of each pair, ordered by row and then column."""
-    return np.unique(rows.astype(np.int64) << 32 | columns, return_index=True)[1]
-
-
-def by_direction(
-    a: Features, b: Features, count: int, absolute: bool = False, device: str = "cpu"
-) -> Candidates:
+def by_direction(a: Features, b: Features, count: int, absolute: bool = False, device: str = "cpu") -> Candidates:
     forward, backward = _nearest(a, b, count, absolute, device), _nearest(b, a, count, absolute, device)
     rows, columns = np.concatenate([forward[0], backward[1]]), np.concatenate([forward[1], backward[0]])
-    keep = _distinct(rows, columns)
+    keep, _ = distinct_pairs(rows, columns)
     cosine = np.concatenate([forward[2], backward[2]])[keep]
     return _measured(a, b, rows[keep], columns[keep], cosine)
 
@@ -78,7 +72,7 @@ def by_activation(a: Features, b: Features, count: int) -> Candidates:
         return np.concatenate(found, axis=1)
 
     rows, columns = np.concatenate([nearest(a, b), nearest(b, a)[::-1]], axis=1)
-    keep = _distinct(rows, columns)
+    keep, _ = distinct_pairs(rows, columns)
     return _measured(a, b, rows[keep], columns[keep], None)
 
 
@@ -90,16 +84,14 @@ def measure(a: Features, b: Features, rows: np.ndarray, columns: np.ndarray, dir
 def extend(known: Candidates, a: Features, b: Features, rows: np.ndarray, columns: np.ndarray) -> Candidates:
     """Add pairs to the candidates, at their true cosine and co-firing."""
     extra = measure(a, b, rows, columns, directions=known.cosine is not None)
-    keep = _distinct(np.concatenate([known.a, rows]), np.concatenate([known.b, columns]))
+    keep, _ = distinct_pairs(np.concatenate([known.a, rows]), np.concatenate([known.b, columns]))
     return Candidates._make(
         None if old is None or new is None else np.concatenate([old, new])[keep]
         for old, new in zip(known, extra, strict=True)
     )
 
 
-def _measured(
-    a: Features, b: Features, rows: np.ndarray, columns: np.ndarray, cosine: np.ndarray | None
-) -> Candidates:
+def _measured(a: Features, b: Features, rows: np.ndarray, columns: np.ndarray, cosine: np.ndarray | None) -> Candidates:
     rows, columns = rows.astype(np.int32), columns.astype(np.int32)
     if a.activations is None or b.activations is None:
         return Candidates(rows, columns, cosine)

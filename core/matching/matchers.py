@@ -44,9 +44,7 @@ def hungarian(problem: Problem) -> Pairs:
 def mutual_neighbours(problem: Problem) -> Pairs:
     pairs = greedy(problem)
     order = np.arange(pairs.size)
-    return pairs.take(
-        np.maximum(rank_within(pairs.a, order), rank_within(pairs.b, order)) < MUTUAL_NEIGHBOURS
-    )
+    return pairs.take(np.maximum(rank_within(pairs.a, order), rank_within(pairs.b, order)) < MUTUAL_NEIGHBOURS)
 
 
 def sinkhorn(problem: Problem) -> Pairs:

@@ -69,7 +69,7 @@ class Negatives:
         return found
 
     def _jaccard_neighbour(self, pairs: Pairs, rng: np.random.Generator) -> np.ndarray:
-        first, second = self._two_jaccard_neighbours[:, pairs.a]
+        first, second = (found[pairs.a] for found in self._two_jaccard_neighbours)
         return np.where(first != pairs.b, first, second)
 
     def _shuffled(self, pairs: Pairs, rng: np.random.Generator) -> np.ndarray:

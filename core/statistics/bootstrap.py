@@ -31,9 +31,7 @@ class Interval(NamedTuple):
 def interval(draws: np.ndarray) -> Interval:
     """The central 95% of the draws."""
     draws = draws[~np.isnan(draws)]
-    return (
-        Interval(*map(float, np.quantile(draws, [0.025, 0.975]))) if len(draws) else Interval(np.nan, np.nan)
-    )
+    return Interval(*map(float, np.quantile(draws, [0.025, 0.975]))) if len(draws) else Interval(np.nan, np.nan)
 
 
 def ranks(means: np.ndarray) -> np.ndarray:

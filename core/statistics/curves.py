@@ -39,6 +39,13 @@ class Curve:
         use = among & ~np.isnan(self.values)
         return float(np.average(self.values[use], weights=self.sample.weights[use])) if use.any() else np.nan
 
+    def median(self, among: np.ndarray | bool = True) -> float:
+        """Swap has no lower bound, so a few rare features can move its mean, and a sample can miss them."""
+        use = among & ~np.isnan(self.values)
+        if not use.any():
+            return np.nan
+        return float(np.quantile(self.values[use], 0.5, weights=self.sample.weights[use], method="inverted_cdf"))
+
     def top(self, k: int) -> float:
         """The mean of the top k; past the last pair it stays flat."""
         return self.mean(self.sample.ranks <= k)

@@ -62,11 +62,7 @@ class Activations(Job):
         model, (tokens, places) = self.model(work), self.tokens.shard(work)
         length = tokens.shape[1]
         size = max(1, BATCH_TOKENS // length)
-        header = {
-            "descr": self._dtype.str,
-            "fortran_order": False,
-            "shape": (len(places), model.source.dimension),
-        }
+        header = {"descr": self._dtype.str, "fortran_order": False, "shape": (len(places), model.source.dimension)}
         # Written, not mapped: a full disk is then an error instead of a crash.
         with (work.out / "rows.npy").open("wb") as file:
             np.lib.format.write_array_header_1_0(file, header)

@@ -43,10 +43,7 @@ class Search(Job):
 
     @property
     def seconds(self) -> float:
-        return (
-            self.size / 4e5
-            + 4 * self.a.weights.width * self.b.weights.width * self.a.weights.dimension / FLOPS
-        )
+        return self.size / 4e5 + 4 * self.a.weights.width * self.b.weights.width * self.a.weights.dimension / FLOPS
 
     @property
     def bytes(self) -> int:
@@ -57,8 +54,8 @@ class Search(Job):
         a, b = self.a.features(work), self.b.features(work)
         if self.a.index is None or self.a.activations.tokens.key == self.b.activations.tokens.key:
             return a, b
-        anchors = (side.activations.tokens.anchors(work) for side in (self.a, self.b))
-        _, in_a, in_b = np.intersect1d(*anchors, return_indices=True)
+        first, second = (side.activations.tokens.anchors(work) for side in (self.a, self.b))
+        _, in_a, in_b = np.intersect1d(first, second, return_indices=True)
         return Features(a.directions, a.index[in_a]), Features(b.directions, b.index[in_b])
 
     def problem(self, work: Work, settings: TransportSettings | None = None) -> Problem:
@@ -71,9 +68,7 @@ class Search(Job):
         a, b = self.sides(work)
         for subject, side in ((self.a, a), (self.b, b)):
             if not len(side.live):
-                raise InputError(
-                    f"Every feature of {subject.name} is dead. Check its weights, model and hook."
-                )
+                raise InputError(f"Every feature of {subject.name} is dead. Check its weights, model and hook.")
         if self.directions:
             found = by_direction(a, b, self.neighbours, self.absolute, work.device)
         else:

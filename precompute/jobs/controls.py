@@ -55,14 +55,12 @@ class Controls(Job):
     @property
     def seconds(self) -> float:
         width = self.a.weights.width
-        return self.a.scoring_seconds(
-            self.scoring, sum(min(width, self._budget(k) or width) for k in self.kinds)
-        )
+        return self.a.scoring_seconds(self.scoring, sum(min(width, self._budget(k) or width) for k in self.kinds))
 
     def _chosen(self, work: Work) -> pd.DataFrame:
         """`control` numbers B's features and then the third seed's. `partner` is -1 where there is none."""
         flipped = self.match.search.a.name != self.a.name
-        negatives = negatives_of(work, self.match.search, self.decoys and self.decoys.main, flipped)
+        negatives = negatives_of(work, self.match.search, self.decoys.main if self.decoys else None, flipped)
         pairs = self.match.pairs(work).flipped() if flipped else self.match.pairs(work)
         live = negatives.a.live
         everyone = Pairs(live, np.full(len(live), -1), np.zeros(len(live)))  # more than any matcher has
@@ -86,9 +84,7 @@ class Controls(Job):
         own, partner, control = table[["feature_a", "partner", "control"]].to_numpy().T
         # Each control stands beside its real partner, in the same contexts.
         real = partner >= 0
-        scores = score_pairs(
-            test, b, np.append(own, own[real]), np.append(control, partner[real]), work.advance
-        )
+        scores = score_pairs(test, b, np.append(own, own[real]), np.append(control, partner[real]), work.advance)
         matched = np.full((2, len(own)), np.nan)
         matched[:, real] = scores.recovery[len(own) :], scores.swap[len(own) :]
         yield rows(

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from cognates.core.causal.contexts import all_contexts
 from cognates.core.features import Features, Shard
-from cognates.core.segments import expand, rank_within
+from cognates.core.segments import distinct_pairs, expand, rank_within
 from cognates.precompute.jobs.index import Subject
 from cognates.precompute.jobs.job import Job, Work
 from cognates.precompute.sources.language_model import LanguageModel
@@ -74,8 +74,7 @@ class Describe(Job):
     def _examples(self, features: Features, shard: Shard, model: LanguageModel) -> Rows:
         """The strongest firings, each from another sequence."""
         firings = all_contexts(features)
-        keys = firings.features << 32 | shard.locate(firings.rows)[0]
-        firings = firings.take(np.sort(np.unique(keys, return_index=True)[1]))
+        firings = firings.take(np.sort(distinct_pairs(firings.features, shard.locate(firings.rows)[0])[0]))
         ranks = rank_within(firings.features, -firings.values)
         firings, ranks = firings.take(ranks < EXAMPLES), ranks[ranks < EXAMPLES]
         sequences, positions = shard.locate(firings.rows)

@@ -20,21 +20,13 @@ TERCILES = ("low", "middle", "high")
 
 def curves_of(sample: Sample, recovery: np.ndarray, swap: np.ndarray) -> dict[str, Curve]:
     precise = np.where(np.isnan(swap), np.nan, swap > LOWEST_MARK)
-    return {
-        "recovery": Curve(sample, recovery),
-        "swap": Curve(sample, swap),
-        "precision": Curve(sample, precise),
-    }
+    return {"recovery": Curve(sample, recovery), "swap": Curve(sample, swap), "precision": Curve(sample, precise)}
 
 
 def _ranking_metrics(table: pd.DataFrame, live: int, thirds: np.ndarray) -> Iterator[Metric]:
     sample = Sample(table["rank"].to_numpy(), table.weight.to_numpy())
     pairs = round(sample.weights.sum())
-    yield from [
-        ("pairs", "all", 0, pairs),
-        ("coverage", "all", 0, pairs / live),
-        ("scored", "all", 0, len(table)),
-    ]
+    yield from [("pairs", "all", 0, pairs), ("coverage", "all", 0, pairs / live), ("scored", "all", 0, len(table))]
     for name, curve in curves_of(sample, table.recovery.to_numpy(), table.swap.to_numpy()).items():
         yield name, "all", 0, curve.mean()
         yield from ((name, "all", k, curve.top(k)) for k in CUTS if k <= pairs)
@@ -44,6 +36,10 @@ def _ranking_metrics(table: pd.DataFrame, live: int, thirds: np.ndarray) -> Iter
             yield f"ausqc{suffix}_equal", "all", 0, curve.area_at_equal_coverage(live)
             for third, subset in enumerate(TERCILES):
                 yield name, subset, 0, curve.mean(thirds[table.feature_a] == third)
+    swap = Curve(sample, table.swap.to_numpy())
+    yield "median_swap", "all", 0, swap.median()
+    for third, subset in enumerate(TERCILES):
+        yield "median_swap", subset, 0, swap.median(thirds[table.feature_a] == third)
     yield "crossfit_recovery", "all", 0, Curve(sample, table.crossfit_recovery.to_numpy()).mean()
 
 
@@ -60,14 +56,16 @@ class Evaluate(Job):
     def _metrics(self, work: Work) -> Iterator[tuple[str, *Metric]]:
         a, b = self.scored.matches[0].search.sides(work)
         live, thirds = min(len(a.live), len(b.live)), terciles(a.mass)
-        for match in self.scored.matches:
+        for match in filter(work.has, self.scored.matches):
             for metric in _ranking_metrics(self.scored.scores(work, match.method), live, thirds):
                 yield match.method, *metric
         for job in self.controls:
             for kind, table in work.table(job, "controls").groupby("negatives"):
-                for score in ("recovery", "swap"):
-                    yield job.match.method, f"control_{score}", str(kind), 0, table[score].mean()
-                    yield job.match.method, f"matched_{score}", str(kind), 0, table[f"matched_{score}"].mean()
+                for side, column in (("control", ""), ("matched", "matched_")):
+                    recovery, swap = table[f"{column}recovery"], table[f"{column}swap"].dropna()
+                    values = {"recovery": recovery.mean(), "swap": swap.mean(), "median_swap": swap.median()}
+                    for name, value in values.items():
+                        yield job.match.method, f"{side}_{name}", str(kind), 0, value
         if self.screen:
             for row in work.table(self.screen, "screening").to_dict("records"):
                 for name, column in (

@@ -42,10 +42,15 @@ class Intervals(Job):
             observed, draws = np.nanmean(values, axis=1), bootstrap.resampled_means(values, weights)
             seeds = np.array([len(np.unique(pairs[~np.isnan(row)])) for row in values])
             draws[seeds < bootstrap.FEWEST_SEEDS] = np.nan
-            ranks, stability = bootstrap.ranks(observed), bootstrap.rank_stability(observed, draws)
+            # Means over different comparisons cannot be ranked against each other.
+            counts = (~np.isnan(values)).sum(axis=1)
+            ranked = counts == len(comparisons)
+            ranks, stability = np.full((2, len(values)), np.nan)
+            ranks[ranked] = bootstrap.ranks(observed[ranked])
+            stability[ranked] = bootstrap.rank_stability(observed[ranked], draws[ranked])
             for n, method in enumerate(grid.index):
                 low, high = bootstrap.interval(draws[n])
-                intervals.append((*key, method, observed[n], low, high, seeds[n], ranks[n], stability[n]))
+                intervals.append((*key, method, observed[n], low, high, seeds[n], counts[n], ranks[n], stability[n]))
             for n, other in permutations(range(len(values)), 2):
                 gaps = values[n] - values[other]  # paired, on the comparisons that both have
                 shared = ~np.isnan(gaps)
@@ -54,7 +59,7 @@ class Intervals(Job):
                     spread = bootstrap.resampled_means(gaps[None], weights)[0] if enough else np.zeros(0)
                     names = grid.index[n], grid.index[other]
                     differences.append((*key, *names, gaps[shared].mean(), *bootstrap.interval(spread)))
-        columns = [*_METRIC, "method", "value", "low", "high", "seeds", "rank", "rank_stability"]
+        columns = [*_METRIC, "method", "value", "low", "high", "seeds", "comparisons", "rank", "rank_stability"]
         yield rows("intervals", family=self.family, **pd.DataFrame(intervals, columns=columns))
         columns = [*_METRIC, "method", "other", "difference", "low", "high"]
         yield rows("differences", family=self.family, **pd.DataFrame(differences, columns=columns))

@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from pathlib import Path
@@ -44,6 +44,10 @@ class Job(ABC):
     def bytes(self) -> int:
         """A rough estimate of the disk that it needs."""
         return 50_000
+
+    def can_do_without(self, needed: Job) -> bool:
+        """Whether to run although this input failed. The job runs again once it succeeds."""
+        return False
 
     @property
     def stem(self) -> str:
@@ -110,6 +114,10 @@ class Work:
     out: Path  # becomes the job's folder if it succeeds
     device: str
     advance: Advance
+    finished: Container[str]  # keys
+
+    def has(self, job: Job) -> bool:
+        return job.key in self.finished
 
     def folder(self, job: Job) -> Path:
         return self.root / job.folder

@@ -19,8 +19,6 @@ LOSS_TOKENS = 1024
 
 @dataclass(frozen=True, eq=False)
 class Quality(Job):
-    version = 2
-
     name: str
     weights: Weights
     activations: Activations
@@ -41,19 +39,20 @@ class Quality(Job):
                 f"{self.name} explains only {fit.explained_variance_inliers:.2f} of the variance at "
                 f"{self.activations.hook.name}. Check its model and hook before trusting its scores."
             )
-        clean, rebuilt, ablated = self._losses(work, dictionary)
+        (clean, rebuilt, ablated), loss_tokens = self._losses(work, dictionary)
         yield rows(
             "quality",
             dictionary=self.name,
             tokens=len(stream),
             **fit._asdict(),
+            loss_tokens=loss_tokens,
             loss_clean=clean,
             loss_reconstructed=rebuilt,
             loss_ablated=ablated,
             loss_recovered=(ablated - rebuilt) / (ablated - clean) if ablated > clean else None,
         )
 
-    def _losses(self, work: Work, dictionary: Dictionary) -> list[float]:
+    def _losses(self, work: Work, dictionary: Dictionary) -> tuple[list[float], int]:
         """Next-token loss at the counted positions, with them left alone, reconstructed and zeroed."""
         shard, site = self.activations.tokens.shard(work), self.activations.site(work)
         stream, numbers = self.activations.rows(work), shard.rows()
@@ -66,8 +65,6 @@ class Quality(Job):
             deltas = x.new_zeros(3, len(ids), x.shape[1])
             deltas[1, counted], deltas[2, counted] = dictionary.error(x), -x
             logits = site.logits(run.rewritten(np.full(3, sequence), deltas)[:, counted])
-            totals -= (
-                logits.log_softmax(-1)[:, np.arange(len(counted)), ids[counted + 1]].sum(1).cpu().numpy()
-            )
+            totals -= logits.log_softmax(-1)[:, np.arange(len(counted)), ids[counted + 1]].sum(1).cpu().numpy()
             count += len(counted)
-        return (totals / count).tolist()
+        return (totals / count).tolist(), count

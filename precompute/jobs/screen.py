@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cognates.core.matching.negatives import DECOY, NEGATIVES, Negatives
+from cognates.core.matching.negatives import DECOY, NEGATIVES, RANDOM, Negatives
 from cognates.core.matching.pairs import Pairs
 from cognates.core.seeds import generator
 from cognates.core.statistics.screening import screen
@@ -21,7 +21,9 @@ GREEDY_THRESHOLD = 0.5  # the cosine that greedy's pairs must exceed to be scree
 
 def screened(negatives: Negatives, kind: str, pairs: Pairs, prints: list[np.ndarray]) -> dict[str, float]:
     """`prints` are the fingerprints of A, of B and, for decoys, of the third seed."""
-    control = negatives.draw(kind, pairs, generator("screening", kind))
+    rng, printed = generator("screening", kind), np.flatnonzero(negatives.b.is_live & ~np.isnan(prints[1][:, 0]))
+    # A random control without a fingerprint would cost its pair a place in the comparison.
+    control = rng.choice(printed, pairs.size) if kind == RANDOM and len(printed) else negatives.draw(kind, pairs, rng)
     pairs, control = pairs.take(control >= 0), control[control >= 0]
     result = screen(prints[0][pairs.a], prints[1][pairs.b], prints[2 if kind == DECOY else 1][control])
     return result._asdict() | {"coverage": result.matched / min(len(negatives.a.live), len(negatives.b.live))}
@@ -41,11 +43,14 @@ class Screen(Job):
     def seconds(self) -> float:
         return self.matches[0].search.seconds
 
+    def can_do_without(self, needed: Job) -> bool:
+        return isinstance(needed, Match)
+
     def run(self, work: Work) -> Iterable[Rows]:
         search = self.matches[0].search
         negatives = negatives_of(work, search, self.third)
         prints = [job.load(work)[0] for job in self.prints]
-        for match in self.matches:
+        for match in filter(work.has, self.matches):
             pairs = match.pairs(work)
             if match.method == "greedy":
                 pairs = pairs.take(pairs.score > GREEDY_THRESHOLD)

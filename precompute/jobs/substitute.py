@@ -49,24 +49,24 @@ class Substitute(Job):
     def bytes(self) -> int:
         return 60 * self.a.weights.width * (1 + len(self.matches))
 
+    def can_do_without(self, needed: Job) -> bool:
+        """One matcher's failure leaves the others their scores."""
+        return isinstance(needed, Match) and needed.method != self.whole
+
     def _chosen(self, work: Work, match: Match) -> pd.DataFrame:
         pairs = match.pairs(work)
         if match.search.a.name != self.a.name:
             pairs = pairs.flipped()
         rng = generator("ranks", self.a.name, self.b.name, self.a.shard)
         ranks, weights = sample_ranks(pairs.size, self._budget(match.method), rng)
-        columns = {
-            "rank": ranks,
-            "weight": weights,
-            "feature_a": pairs.a[ranks - 1],
-            "feature_b": pairs.b[ranks - 1],
-        }
+        columns = {"rank": ranks, "weight": weights, "feature_a": pairs.a[ranks - 1], "feature_b": pairs.b[ranks - 1]}
         return pd.DataFrame(columns).assign(method=match.method)
 
     def run(self, work: Work) -> Iterable[Rows]:
-        table = pd.concat([self._chosen(work, match) for match in self.matches])
+        table = pd.concat([self._chosen(work, match) for match in filter(work.has, self.matches)])
         test = self.a.experiment(work, self.scoring)
-        scores = score_pairs(test, self.b.features(work), *table[PAIR].to_numpy().T, work.advance)
+        features_a, features_b = table[PAIR].to_numpy().T
+        scores = score_pairs(test, self.b.features(work), features_a, features_b, work.advance)
         table = table.assign(**scores._asdict())
         yield rows("ranked_scores", **self.names, shard=self.a.shard, **table)
         if self.a.shard == MAIN:

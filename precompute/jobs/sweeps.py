@@ -101,10 +101,12 @@ class Sweeps(Job):
                 trial.sample = sample_ranks(len(listed), None if affordable else budget, generator("sweeps"))
                 wanted.append(listed[trial.sample.ranks - 1])
         new = wanted[0].append(wanted[1:]).difference(known.index)
+        features_a, features_b = new.to_frame().to_numpy(np.int64).T
         scores = score_pairs(
             self.scored.a.experiment(work, self.scored.scoring),
             self.scored.b.features(work),
-            *new.to_frame().to_numpy(np.int64).T,
+            features_a,
+            features_b,
             lambda share: work.advance(0.7 + 0.3 * share),
         )
         return pd.concat([known, pd.DataFrame({"recovery": scores.recovery, "swap": scores.swap}, new)])

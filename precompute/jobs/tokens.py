@@ -57,10 +57,8 @@ class Tokens(Job):
             # Passages are joined by a newline: a special token in mid-sequence would swamp the statistics.
             batch = [text + "\n" for text in texts[start : start + 512]]
             encoded = tokenizer(batch, add_special_tokens=False, return_offsets_mapping=True)
-            for number, (ids, spans) in enumerate(
-                zip(encoded.input_ids, encoded.offset_mapping, strict=True), start
-            ):
-                pieces.append(np.array([ids, [number << 16 | end for _, end in spans]], np.int64))
+            for text, ids, spans in zip(batch, encoded.input_ids, encoded.offset_mapping, strict=True):
+                pieces.append(np.array([ids, passages.anchors(text, [end for _, end in spans])], np.int64))
                 total += len(ids)
             work.advance(min(1, total / wanted))
             if total >= wanted:

@@ -36,20 +36,12 @@ class Transport(Job):
         problem, names = self.search.problem(work), self.search.names
         plan = transport(problem.a, problem.b, problem.candidates, self.settings)
         basis = "composite" if self.search.directions else "activations"
-        yield rows(
-            "correspondence", **names, basis=basis, **correspondence(plan)._asdict(), dustbin=plan.dustbin
-        )
+        yield rows("correspondence", **names, basis=basis, **correspondence(plan)._asdict(), dustbin=plan.dustbin)
         if self.score_only:
             return
         share = plan.mass / sent(plan)[plan.a]
         kept = np.maximum(share, plan.mass / sent(plan.transposed())[plan.b]) >= SMALLEST_SHARE
-        cells = {
-            "feature_a": plan.a,
-            "feature_b": plan.b,
-            "mass": plan.mass,
-            "share": share,
-            "cost": plan.cost,
-        }
+        cells = {"feature_a": plan.a, "feature_b": plan.b, "mass": plan.mass, "share": share, "cost": plan.cost}
         yield rows("transport", **names, **{name: values[kept] for name, values in cells.items()})
         for subject, side in ((self.search.a, plan), (self.search.b, plan.transposed())):
             mass = sent(side)

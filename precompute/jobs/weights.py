@@ -96,9 +96,7 @@ class Train(Weights):
             }
         else:
             sae_lens_training.train(rows, recipe, seed, work.device, work.out, work.advance)
-            tensors = {
-                name: value.clone() for name, value in load_file(work.out / WEIGHTS, work.device).items()
-            }
+            tensors = {name: value.clone() for name, value in load_file(work.out / WEIGHTS, work.device).items()}
         if not all(value.isfinite().all() for value in tensors.values()):
             raise InputError("Training diverged. Lower learning_rate in the study file.")
         if recipe.architecture in ("batchtopk", "matryoshka"):
@@ -117,9 +115,7 @@ class Train(Weights):
             "normalize_activations": "none",
             "metadata": {
                 "model_name": tokens.model.name,
-                "model_from_pretrained_kwargs": {"revision": tokens.model.revision}
-                if tokens.model.revision
-                else {},
+                "model_from_pretrained_kwargs": {"revision": tokens.model.revision} if tokens.model.revision else {},
                 "hook_name": self.activations.hook.name,
                 "prepend_bos": tokens.prepend_bos,
                 "context_size": tokens.context,

@@ -23,17 +23,11 @@ def find_checkpoint(source: str | Path) -> Path:
         return path.resolve()
     if path.exists():
         inside = sorted(found.parent for found in path.glob(f"*/{WEIGHTS}"))
-        cure = (
-            f"Name one of those inside it, such as {inside[0]}."
-            if inside
-            else "Name a folder that holds both."
-        )
+        cure = f"Name one of those inside it, such as {inside[0]}." if inside else "Name a folder that holds both."
         raise InputError(f"{path} is not an SAELens checkpoint, which has {CONFIG} and {WEIGHTS}. {cure}")
     named = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)/?(.*?)/?", source) if isinstance(source, str) else None
     if not named or Path(path.parts[0]).exists():
-        raise InputError(
-            f"{path} does not exist. Give the folder that holds an SAE's {CONFIG} and {WEIGHTS}."
-        )
+        raise InputError(f"{path} does not exist. Give the folder that holds an SAE's {CONFIG} and {WEIGHTS}.")
     repository, inner = named[1], named[2]
     patterns = [glob.escape((Path(inner) / name).as_posix()) for name in (CONFIG, WEIGHTS)]
     cure = f"There is no local folder {path} either. Check the path or the name."

@@ -59,9 +59,7 @@ def _from_file(path: Path) -> Iterator[str]:
     opener = _OPENERS.get(path.suffix.lower(), open)
     kind = Path(path.stem if opener is not open else path).suffix.lower()
     if kind in _UNREAD:
-        raise InputError(
-            f"The corpus {path} is a {kind} file. Save it as .txt, or as .jsonl with a 'text' field."
-        )
+        raise InputError(f"The corpus {path} is a {kind} file. Save it as .txt, or as .jsonl with a 'text' field.")
     try:
         with opener(path, "rb") as raw:
             encoding = encoding_of(raw.read(4))
@@ -101,9 +99,7 @@ def _json_lines(file: IO[str], path: Path) -> Iterator[str]:
             try:
                 record = json.loads(line)
             except ValueError as error:
-                raise InputError(
-                    f"Line {number} of {path} is not JSON ({error}). Correct or remove it."
-                ) from error
+                raise InputError(f"Line {number} of {path} is not JSON ({error}). Correct or remove it.") from error
             yield _text_of(record, f"Line {number} of {path}")
 
 

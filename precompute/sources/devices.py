@@ -13,7 +13,5 @@ def choose_device(wanted: str | None) -> str:
     try:
         torch.zeros(1, device=wanted).cpu()
     except Exception as error:  # torch raises a different kind for each missing backend
-        raise InputError(
-            f"The device '{wanted}' cannot be used on this machine. Try --device cpu."
-        ) from error
+        raise InputError(f"The device '{wanted}' cannot be used on this machine. Try --device cpu.") from error
     return wanted

@@ -40,13 +40,7 @@ class _Attention:
 
 
 def _attend(
-    module: Any,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    _: object,
-    scaling: float | None = None,
-    **__: object,
+    module: Any, query: Tensor, key: Tensor, value: Tensor, _: object, scaling: float | None = None, **__: object
 ) -> tuple[Tensor, None]:
     """All are [batch, heads, length, size]; the result is [batch, length, heads, size]."""
     state: _Attention = module.config.cognates_attention[0]
@@ -67,9 +61,7 @@ def _attend(
     assert state.memory is not None
     assert state.mask is not None
     keys, values = (per_head(clean[state.span]) for clean in state.memory[module])
-    q, k, v = (
-        tensor[0].transpose(0, 1) for tensor in (query, per_head(key), per_head(value))
-    )  # [n, heads, size]
+    q, k, v = (tensor[0].transpose(0, 1) for tensor in (query, per_head(key), per_head(value)))  # [n, heads, size]
     sequence, slot = state.places
     # Tokens are laid out by sequence, so that clean keys are multiplied where they lie, never copied.
     padded = q.new_zeros(len(keys), q.shape[1], state.mask.shape[2], q.shape[2])
@@ -108,9 +100,7 @@ class Twin:
             for name, child in module.named_children():
                 if isinstance(child, NewGELUActivation):  # the same function, in one pass instead of seven
                     setattr(module, name, nn.GELU("tanh"))
-        lists = (
-            (name, child) for name, child in self.body.named_children() if isinstance(child, nn.ModuleList)
-        )
+        lists = ((name, child) for name, child in self.body.named_children() if isinstance(child, nn.ModuleList))
         self._blocks_name = next((name for name, child in lists if len(child) == layers), "")
         head = model.get_output_embeddings()
         self.unembedding, self.bias = head.weight.data, head.bias  # [vocabulary, d]
@@ -181,8 +171,7 @@ class FastRun:
             first, last = int(sequences[which[0]]), int(sequences[which[-1]])
             slots = rank_within(sequences[which], which)
             sequence, slot, position = (
-                torch.as_tensor(array, device=device)
-                for array in (sequences[which] - first, slots, positions[which])
+                torch.as_tensor(array, device=device) for array in (sequences[which] - first, slots, positions[which])
             )
             mask = deltas.new_zeros(last + 1 - first, 1, int(slots.max()) + 1, length)
             later = torch.arange(length, device=device) >= position[:, None]
@@ -231,9 +220,7 @@ def agrees(fast: FastSite, plain: Site, tokens: np.ndarray, scale: float) -> boo
 
     def effects(site: Site, deltas: Tensor) -> Tensor:
         run = site.run(tokens)
-        return site.effect_on(
-            run.nudged(sequences, positions, deltas) - run.clean(sequences, positions), None, True
-        )
+        return site.effect_on(run.nudged(sequences, positions, deltas) - run.clean(sequences, positions), None, True)
 
     expected = effects(plain, deltas)
     # Pythia's attention scores are so large that float32 hooks do not repeat to 1e-3 themselves.

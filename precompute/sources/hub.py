@@ -11,18 +11,12 @@ from cognates.core.errors import InputError
 
 
 def fetch(
-    repository: str,
-    revision: str | None,
-    choices: Sequence[Sequence[str]],
-    complete: Callable[[Path], bool],
-    cure: str,
+    repository: str, revision: str | None, choices: Sequence[Sequence[str]], complete: Callable[[Path], bool], cure: str
 ) -> Path:
     """The repository's folder in the cache. Each choice of file patterns is tried until it is complete."""
     try:
         folder = Path(
-            snapshot_download(
-                repository, revision=revision, allow_patterns=list(choices[0]), local_files_only=True
-            )
+            snapshot_download(repository, revision=revision, allow_patterns=list(choices[0]), local_files_only=True)
         )
         if complete(folder):
             return folder

@@ -34,9 +34,7 @@ def load_tokenizer(source: ModelSource) -> Any:
     try:
         return transformers.AutoTokenizer.from_pretrained(source.folder, trust_remote_code=False)
     except Exception as error:  # the tokenizers library raises the bare Exception
-        raise InputError(
-            f"Cannot read the tokenizer of {source.name}: {error}. Download it again."
-        ) from error
+        raise InputError(f"Cannot read the tokenizer of {source.name}: {error}. Download it again.") from error
 
 
 def first_token(tokenizer: Any) -> int:
@@ -67,11 +65,7 @@ class LanguageModel:
                 model.to(device).eval().requires_grad_(False)
                 self.twin = Twin(model, source.layers)  # first: the bridge rewrites the model's modules
                 self.bridge = TransformerBridge.boot_transformers(
-                    str(source.folder),
-                    hf_model=model,
-                    tokenizer=load_tokenizer(source),
-                    device=device,
-                    dtype=dtype,
+                    str(source.folder), hf_model=model, tokenizer=load_tokenizer(source), device=device, dtype=dtype
                 )
         except Exception as error:  # a damaged file and an unknown architecture raise many kinds
             raise InputError(

@@ -112,6 +112,4 @@ def _described(name: str, revision: str | None, content: str, folder: Path) -> M
         ) from error
     longest = getattr(config, "max_position_embeddings", None) or 2048
     parallel = bool(getattr(config, "use_parallel_residual", False))
-    return ModelSource(
-        name, revision, content, folder, config.model_type, layers, dimension, longest, parallel
-    )
+    return ModelSource(name, revision, content, folder, config.model_type, layers, dimension, longest, parallel)

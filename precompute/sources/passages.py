@@ -12,8 +12,18 @@ PASSAGE_CHARACTERS = 1000  # so that a few long documents cannot fill a shard
 CHARACTERS_PER_TOKEN = 8  # generous: English has about 4.5
 
 
+def _hash(text: str, purpose: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6, person=purpose).digest())
+
+
 def _fraction(text: str, purpose: bytes) -> float:
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6, person=purpose).digest()) / 2**48
+    return _hash(text, purpose) / 2**48
+
+
+def anchors(passage: str, ends: list[int]) -> list[int]:
+    """A number for each place in a passage, the same in any sample and under any tokenizer."""
+    name = _hash(passage, b"anchor") << 15
+    return [name | end for end in ends]
 
 
 def part_of(document: str, train_share: float) -> str:

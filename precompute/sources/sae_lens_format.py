@@ -30,27 +30,16 @@ def write(folder: Path, config: dict[str, Any], tensors: dict[str, Tensor]) -> N
     width, dimension = tensors["W_dec"].shape
     # Without a version, sae-lens would read the config as the format before 6.0.
     metadata = {"sae_lens_version": "6.0.0", **config["metadata"]}
-    config = {
-        "d_in": dimension,
-        "d_sae": width,
-        "dtype": "float32",
-        **config,
-        "device": "cpu",
-        "metadata": metadata,
-    }
+    config = {"d_in": dimension, "d_sae": width, "dtype": "float32", **config, "device": "cpu", "metadata": metadata}
     (folder / CONFIG).write_text(json.dumps(config, indent=1))
-    save_file(
-        {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, folder / WEIGHTS
-    )
+    save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, folder / WEIGHTS)
 
 
 def _read_config(path: Path) -> dict[str, Any]:
     """Old and new configs as one flat mapping."""
     try:
         stored = json.loads(path.read_bytes())
-        config = {_OLD_KEYS.get(key, key): value for key, value in stored.items()} | (
-            stored.get("metadata") or {}
-        )
+        config = {_OLD_KEYS.get(key, key): value for key, value in stored.items()} | (stored.get("metadata") or {})
         if config.get("activation_fn") == "topk":
             config |= {"architecture": "topk", "k": (config.get("activation_fn_kwargs") or {}).get("k")}
     except (ValueError, AttributeError, TypeError) as error:
@@ -69,9 +58,7 @@ def _read_tensors(path: Path, names: tuple[str, ...], config: dict[str, Any]) ->
     except SafetensorError as error:
         with path.open("rb") as file:
             if file.read(24).startswith(b"version https://git-lfs"):
-                raise InputError(
-                    f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull`."
-                ) from error
+                raise InputError(f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull`.") from error
         raise InputError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from error
     m, d = config.get("d_sae"), config.get("d_in")
     if m is None and "W_dec" in tensors:  # older configs give an expansion factor instead
@@ -100,7 +87,7 @@ def _read_tensors(path: Path, names: tuple[str, ...], config: dict[str, Any]) ->
 def read(folder: Path) -> Dictionary:
     config = _read_config(folder / CONFIG)
     architecture = config.get("architecture") or "standard"
-    normalisation = config.get("normalize_activations")
+    normalisation: Any = config.get("normalize_activations")
     normalisation = "none" if normalisation in _FOLDED else normalisation
     for what, value, known in (
         ("architecture", architecture, tuple(_TENSORS)),

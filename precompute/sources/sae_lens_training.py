@@ -16,7 +16,7 @@ def _untrained(recipe: Recipe, dimension: int, device: str) -> Any:
     import sae_lens
 
     ramp = recipe.steps // 10  # a penalty at full strength from the start kills latents
-    name, settings = {
+    kinds: dict[str, tuple[str, dict[str, Any]]] = {
         "relu": ("Standard", {"l1_coefficient": recipe.sparsity, "l1_warm_up_steps": ramp}),
         "gated": ("Gated", {"l1_coefficient": recipe.sparsity, "l1_warm_up_steps": ramp}),
         "jumprelu": (
@@ -35,7 +35,8 @@ def _untrained(recipe: Recipe, dimension: int, device: str) -> Any:
             "MatryoshkaBatchTopK",
             {"k": recipe.k, "matryoshka_widths": [math.ceil(recipe.width / part) for part in (16, 4, 1)]},
         ),
-    }[recipe.architecture]
+    }
+    name, settings = kinds[recipe.architecture]
     config = getattr(sae_lens, f"{name}TrainingSAEConfig")(
         d_in=dimension, d_sae=recipe.width, device=device, **settings
     )

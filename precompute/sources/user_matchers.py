@@ -22,6 +22,7 @@ from cognates.core.matching.matchers import Problem
 from cognates.core.matching.pairs import Pairs
 from cognates.precompute.sources.decoding import read_text
 from cognates.precompute.sources.hashing import digest_files
+from cognates.precompute.sources.local_imports import source_files
 
 
 def _as_pairs(table: np.ndarray, widths: tuple[int, int], origin: str) -> Pairs:
@@ -38,16 +39,14 @@ def _as_pairs(table: np.ndarray, widths: tuple[int, int], origin: str) -> Pairs:
 
 
 def _failure(error: BaseException, file: Path) -> str:
-    lines = [
-        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)
-    ]
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
     return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]} of {file})" if lines else "")
 
 
 @dataclass(frozen=True)
 class UserFunction:
     reference: str  # module:function
-    content: str  # a hash of the module's source
+    content: str  # a hash of its source, with the user's modules that it imports
     file: Path = field(compare=False)
     base: Path = field(compare=False)
 
@@ -66,7 +65,8 @@ class UserFunction:
                     f"The matcher {reference} has no module: {file} does not exist. Put it there, or install it."
                 )
             file = Path(spec.origin)
-        found = UserFunction(reference, digest_files([file]), file.resolve(), base.resolve())
+        file, base = file.resolve(), base.resolve()
+        found = UserFunction(reference, digest_files(source_files(file, base)), file, base)
         _load(found)
         return found
 
@@ -81,9 +81,7 @@ class UserFunction:
             )
             table = np.asarray(result if hasattr(result, "__len__") else list(result), dtype=np.float64)
         except Exception as error:
-            raise InputError(
-                f"The matcher {self.reference} failed with {_failure(error, self.file)}."
-            ) from error
+            raise InputError(f"The matcher {self.reference} failed with {_failure(error, self.file)}.") from error
         table = table if table.size else np.zeros((0, 2))
         if table.ndim != 2 or table.shape[1] not in (2, 3):
             raise InputError(
@@ -104,9 +102,7 @@ def _load(matcher: UserFunction) -> Callable[..., Any]:
     sys.modules.setdefault(name, module)
     try:
         # From source: cached bytecode goes by the second, and could outlive a quick edit.
-        exec(
-            compile(matcher.file.read_bytes(), str(matcher.file), "exec", dont_inherit=True), module.__dict__
-        )
+        exec(compile(matcher.file.read_bytes(), str(matcher.file), "exec", dont_inherit=True), module.__dict__)
     except Exception as error:
         raise InputError(
             f"Importing the matcher {matcher.reference} failed with {_failure(error, matcher.file)}."
@@ -132,9 +128,7 @@ class PairFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         table = self._read().rename(columns=lambda name: "_".join(str(name).lower().split()))
-        table = table.map(lambda cell: (cell.strip() or None) if isinstance(cell, str) else cell).dropna(
-            how="all"
-        )
+        table = table.map(lambda cell: (cell.strip() or None) if isinstance(cell, str) else cell).dropna(how="all")
         columns = [name for name in table.columns if not name.startswith("unnamed")]
         if not {"feature_a", "feature_b"} <= set(columns) or table.empty or len(set(columns)) < len(columns):
             raise InputError(
@@ -148,14 +142,11 @@ class PairFile:
                 numbers = pd.to_numeric(table[name], errors="coerce")
                 if numbers.isna().any():
                     wrong = table[name][numbers.isna()].iloc[0]
-                    raise InputError(
-                        f"{path} has {name} = {wrong!r}. Write a plain number, such as 12 or 0.5."
-                    )
+                    found = f"an empty {name}" if pd.isna(wrong) else f"{name} = {wrong!r}"
+                    raise InputError(f"{path} has {found}. Write a plain number, such as 12 or 0.5.")
                 table[name] = numbers
         if "rank" in table or "score" in table:
-            table = table.sort_values(
-                "rank" if "rank" in table else "score", ascending="rank" in table, kind="stable"
-            )
+            table = table.sort_values("rank" if "rank" in table else "score", ascending="rank" in table, kind="stable")
         self.table = table
 
     def _read(self) -> pd.DataFrame:
@@ -163,9 +154,7 @@ class PairFile:
             if self.path.suffix.lower() == ".parquet":
                 return pd.read_parquet(self.path)
             lines = read_text(self.path).splitlines()
-            header = next(
-                (n for n, line in enumerate(lines) if "feature_a" in line.lower().replace(" ", "_")), 0
-            )
+            header = next((n for n, line in enumerate(lines) if "feature_a" in line.lower().replace(" ", "_")), 0)
             separator = max(",;\t|", key="".join(lines[header : header + 1]).count)
             text = io.StringIO("\n".join(lines[header:]))
             return pd.read_csv(
@@ -174,9 +163,7 @@ class PairFile:
         except InputError:
             raise
         except (OSError, ValueError, csv.Error) as error:
-            raise InputError(
-                f"Cannot read the pairs in {self.path}: {error}. Give a CSV or Parquet table."
-            ) from error
+            raise InputError(f"Cannot read the pairs in {self.path}: {error}. Give a CSV or Parquet table.") from error
 
     def check(self, comparisons: list[tuple[str, str]]) -> None:
         """Every row must belong to one of the study's comparisons."""

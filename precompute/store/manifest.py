@@ -59,9 +59,7 @@ def read_manifest(root: Path) -> Manifest:
     path = root / MANIFEST
     if not path.is_file():
         state = f"has no {MANIFEST}" if root.exists() else "does not exist"
-        raise InputError(
-            f"{root} is not a study: it {state}. Make one with `cognates compare` or `cognates demo`."
-        )
+        raise InputError(f"{root} is not a study: it {state}. Make one with `cognates compare` or `cognates demo`.")
     try:
         stored = json.loads(path.read_bytes())
         if stored["format_version"] > FORMAT_VERSION:

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -21,6 +22,11 @@ Parameters = Sequence[object] | Mapping[str, object] | None
 
 def _quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def _plain(value: object) -> object:
+    """DuckDB refuses NumPy's scalars, which is what a result's cells are."""
+    return value.item() if isinstance(value, np.generic) else value
 
 
 class StudyReader:
@@ -36,14 +42,10 @@ class StudyReader:
         self._views: set[str] = set()
         self._lock = threading.Lock()
         self._connection = duckdb.connect(
-            config={
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "temp_directory": "",
-            }
+            config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
         )
-        for name, table in TABLES.items():
-            self._connection.from_arrow(table.schema.empty_table()).create(f"_{name}")
+        for name in TABLES:
+            self._connection.from_arrow(TABLES[name].schema.empty_table()).create(f"_{name}")
         folders = ", ".join(_quoted(f"{folder}/") for folder in {str(self.root), glob.escape(str(self.root))})
         self._connection.execute(
             f"SET allowed_directories = [{folders}]; SET enable_external_access = false; "
@@ -75,6 +77,10 @@ class StudyReader:
             if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
                 raise InputError("A study can only be read. Give one SELECT statement.")
             self._make_views(query)
+            if isinstance(parameters, Mapping):
+                parameters = {name: _plain(value) for name, value in parameters.items()}
+            elif parameters is not None:
+                parameters = [_plain(value) for value in parameters]
             with self._connection.cursor() as cursor:
                 return cursor.sql(query, params=parameters).to_arrow_table()
         except duckdb.CatalogException as error:

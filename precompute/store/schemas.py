@@ -35,7 +35,7 @@ TABLES = {
         family=TEXT, revision=TEXT, layer=WHOLE, k=WHOLE, prepend_bos=FLAG, path=TEXT, place=WHOLE,
     ),
     "quality": _table(
-        {"dictionary": TEXT}, tokens=WHOLE,
+        {"dictionary": TEXT}, tokens=WHOLE, loss_tokens=WHOLE,
         **_reals("explained_variance explained_variance_uncentred explained_variance_inliers outlier_share"),
         **_reals("outlier_mass cosine l0 dead_share loss_clean loss_reconstructed loss_ablated loss_recovered"),
     ),
@@ -72,7 +72,8 @@ TABLES = {
     ),
     "metrics": _table(_COMPARISON | _METRIC, value=REAL),
     "intervals": _table(
-        {"family": TEXT} | _METRIC, **_reals("value low high"), seeds=WHOLE, rank=WHOLE, rank_stability=REAL,
+        {"family": TEXT} | _METRIC, **_reals("value low high"), seeds=WHOLE, comparisons=WHOLE,
+        rank=WHOLE, rank_stability=REAL,
     ),
     "differences": _table({"family": TEXT} | _METRIC | {"other": TEXT}, **_reals("difference low high")),
     "sweeps": _table(

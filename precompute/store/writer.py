@@ -19,23 +19,14 @@ from cognates.precompute.store.manifest import HEARTBEAT, MANIFEST, read_manifes
 from cognates.precompute.store.schemas import TABLES, Rows
 
 LOCK, SCRATCH, RECEIPT = ".lock", ".scratch", "job.json"
-_OURS = {
-    LOCK,
-    SCRATCH,
-    HEARTBEAT,
-    f".{MANIFEST}.tmp",
-    f".{HEARTBEAT}.tmp",
-    "activations",
-    "dictionaries",
-    "tables",
-}
+_OURS = {LOCK, SCRATCH, HEARTBEAT, f".{MANIFEST}.tmp", f".{HEARTBEAT}.tmp", "activations", "dictionaries", "tables"}
 
 
 class Receipt(BaseModel):
     """What a finished job wrote, and from what."""
 
     content: str
-    inputs: list[str]  # their content hashes
+    inputs: list[str | None]  # their content hashes; None for one that had failed
     sizes: dict[str, int]
     seconds: float
 
@@ -51,9 +42,7 @@ def _check_is_ours(root: Path) -> None:
         names = {path.name for path in root.iterdir()} - {".DS_Store"}
         # A study that has lost its manifest is known by its receipts.
         if names - {LOCK} and not (names <= _OURS and any(root.glob(f"*/*/{RECEIPT}"))):
-            raise InputError(
-                f"{root} holds other things than a study. Choose a new or empty folder with --out."
-            )
+            raise InputError(f"{root} holds other things than a study. Choose a new or empty folder with --out.")
 
 
 @contextmanager
@@ -64,13 +53,9 @@ def writing(root: Path) -> Iterator[None]:
         root.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout as error:
-        raise InputError(
-            f"Another run is writing to {root}. Wait for it, or choose another --out."
-        ) from error
+        raise InputError(f"Another run is writing to {root}. Wait for it, or choose another --out.") from error
     except OSError as error:
-        raise InputError(
-            f"Cannot write a study to {root}: {error.strerror}. Choose another --out."
-        ) from error
+        raise InputError(f"Cannot write a study to {root}: {error.strerror}. Choose another --out.") from error
     try:
         yield
     finally:
@@ -98,7 +83,7 @@ def write_tables(folder: Path, results: Iterable[Rows]) -> None:
         pq.write_table(data, folder / f"{table}.parquet", compression="zstd", row_group_size=16_384)
 
 
-def publish(scratch: Path, folder: Path, inputs: list[str], seconds: float) -> Receipt:
+def publish(scratch: Path, folder: Path, inputs: list[str | None], seconds: float) -> Receipt:
     files = sorted(scratch.iterdir())
     sizes = {path.name: path.stat().st_size for path in files}
     receipt = Receipt(content=digest_files(files), inputs=inputs, sizes=sizes, seconds=seconds)

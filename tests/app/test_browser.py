@@ -65,8 +65,7 @@ def page(browser):
     page, outside = browser.new_page(viewport={"width": 1280, "height": 1400}), []
     page.set_default_timeout(90_000)
     page.route(
-        re.compile(r"^https?://(?!127\.0\.0\.1:)"),
-        lambda route: (outside.append(route.request.url), route.abort()),
+        re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: (outside.append(route.request.url), route.abort())
     )
     yield page
     exceptions = page.get_by_test_id("stException").all_inner_texts()
@@ -95,8 +94,7 @@ def test_pick_a_pair_type_a_text_and_get_the_librarys_numbers(page, url, study, 
     )
     pool = study.sql("FROM features WHERE dictionary = 'tiny-s1' AND firings > 0").feature.to_numpy()
     results = {
-        row: live.run(int(listed.feature_a[row]), int(listed.feature_b[row]), tiny.TEXT, pool)
-        for row in range(1, 7)
+        row: live.run(int(listed.feature_a[row]), int(listed.feature_b[row]), tiny.TEXT, pool) for row in range(1, 7)
     }
     row, result = max(results.items(), key=lambda found: found[1].score.contexts)
 
@@ -173,9 +171,7 @@ def test_the_reproducible_features_download(page, url, study):
 
 @pytest.mark.skipif(not Path("/proc/net/tcp").exists(), reason="reads Linux's table of sockets")
 def test_the_server_listens_on_the_loopback_address_only(url):
-    lines = [
-        line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()
-    ]
+    lines = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
     port = f":{urlsplit(url).port:04X}"
     assert [line[1] for line in lines if line[1].endswith(port) and line[3] == "0A"] == [f"0100007F{port}"]
 

@@ -17,8 +17,7 @@ from support import tiny
 @pytest.fixture
 def pair(tmp_path, model):
     return [
-        tiny.save_sae(tmp_path / run / "sae", tiny.random_tensors(seed), model)
-        for seed, run in enumerate(("x", "y"))
+        tiny.save_sae(tmp_path / run / "sae", tiny.random_tensors(seed), model) for seed, run in enumerate(("x", "y"))
     ]
 
 
@@ -38,19 +37,12 @@ def test_weights_only_needs_no_model(cli, tmp_path):
         for name, width in (("a", 48), ("b", 96))
     ]
     assert cli("compare", *saes, "--weights-only", "--no-serve", "--out", "out").status == 0
-    methods = json.loads(
-        cli("query", "out", "SELECT DISTINCT method FROM matches ORDER BY 1", "--format", "json").out
-    )
+    methods = json.loads(cli("query", "out", "SELECT DISTINCT method FROM matches ORDER BY 1", "--format", "json").out)
     assert [row["method"] for row in methods] == ["greedy", "hungarian", "mnn", "sinkhorn_uniform"]
 
 
 def test_the_demo_runs_on_a_local_model_folder(cli, model, monkeypatch, tmp_path):
-    small = (
-        (data.STUDIES / "demo.toml")
-        .read_text()
-        .replace("width = 384", "width = 32")
-        .replace("65_536", "4096")
-    )
+    small = (data.STUDIES / "demo.toml").read_text().replace("width = 384", "width = 32").replace("65_536", "4096")
     (tmp_path / "demo.toml").write_text(small.replace("steps = 600", "steps = 50").replace("8192", "1024"))
     monkeypatch.setattr(data, "STUDIES", tmp_path)
     done = cli("demo", "--quick", "--no-serve", "--model", model)
@@ -89,14 +81,10 @@ def test_without_the_hub_the_demo_says_so_plainly(tmp_path):
         (["x/sae", "y/sae", "--out", "empty.txt"], "Choose another --out"),
     ],
 )
-def test_bad_input_gets_one_message_and_status_2_before_any_work(
-    cli, pair, model, tmp_path, arguments, message
-):
+def test_bad_input_gets_one_message_and_status_2_before_any_work(cli, pair, model, tmp_path, arguments, message):
     (tmp_path / "empty.txt").write_text("\n")
     (tmp_path / "short.txt").write_text("One line of text.")
-    (tiny.save_sae(tmp_path / "broken", tiny.random_tensors(0)) / "sae_weights.safetensors").write_text(
-        "oops"
-    )
+    (tiny.save_sae(tmp_path / "broken", tiny.random_tensors(0)) / "sae_weights.safetensors").write_text("oops")
     tiny.save_sae(tmp_path / "bare", tiny.random_tensors(2))
     tiny.save_sae(tmp_path / "narrow", tiny.random_tensors(0, dimension=16), model)
     done = cli("compare", *arguments, "--no-serve")
@@ -122,14 +110,11 @@ def test_substitute_equals_the_formulas_on_the_models_own_logits(cli, model, tmp
     tensors = tiny.random_tensors(0)
     near = {name: value + 0.1 * tiny.random_tensors(1)[name] for name, value in tensors.items()}
     folders = [
-        tiny.save_sae(tmp_path / name, t, model, prepend_bos=prepend_bos)
-        for name, t in (("a", tensors), ("b", near))
+        tiny.save_sae(tmp_path / name, t, model, prepend_bos=prepend_bos) for name, t in (("a", tensors), ("b", near))
     ]
     a, b = map(load_sae, folders)
     network = transformers.AutoModelForCausalLM.from_pretrained(model).requires_grad_(False)
-    ids = torch.tensor(
-        [[0] * prepend_bos + transformers.AutoTokenizer.from_pretrained(model).encode(tiny.TEXT)]
-    )
+    ids = torch.tensor([[0] * prepend_bos + transformers.AutoTokenizer.from_pretrained(model).encode(tiny.TEXT)])
     stream = network(ids, output_hidden_states=True).hidden_states[2][0]
     i = int((a.encode(stream) > 0).sum(0).argmax())
     on_a, on_b = a.encode(stream)[:, i], b.encode(stream)[:, i]
@@ -152,9 +137,7 @@ def test_substitute_equals_the_formulas_on_the_models_own_logits(cli, model, tmp
     )
 
 
-def test_substitute_gives_null_where_the_feature_is_silent_and_refuses_what_it_cannot_test(
-    cli, pair, model, tmp_path
-):
+def test_substitute_gives_null_where_the_feature_is_silent_and_refuses_what_it_cannot_test(cli, pair, model, tmp_path):
     silent = cli("substitute", *pair, "--a", 0, "--b", 0, "--text", "a", "--json")
     assert (json.loads(silent.out)["recovery"], json.loads(silent.out)["contexts"]) == (None, 0)
     assert "does not fire" in silent.err
@@ -195,8 +178,6 @@ for page in dashboard.PAGES:
 open_study(sys.argv[1]).sql("FROM matches")
 print(sorted({"torch", "sae_lens", "transformers"} & set(sys.modules)))"""
     assert (
-        subprocess.run(
-            [sys.executable, "-c", script, study.root], capture_output=True, text=True, check=True
-        ).stdout
+        subprocess.run([sys.executable, "-c", script, study.root], capture_output=True, text=True, check=True).stdout
         == "[]\n"
     )

@@ -41,9 +41,9 @@ def said(messages):
 
 
 def test_the_headline_is_the_count_of_reproducible_features(study):
-    count = study.sql(
-        "SELECT count(*) AS n FROM verdicts WHERE dictionary = 'tiny-s1' AND verdict = 'reproducible'"
-    ).n[0]
+    count = study.sql("SELECT count(*) AS n FROM verdicts WHERE dictionary = 'tiny-s1' AND verdict = 'reproducible'").n[
+        0
+    ]
     app = drawn(study.root, "overview", dictionary="tiny-s1")
     assert app.subheader[0].value.startswith(f"{count} of ")
     assert len(app.dataframe[0].value) == count
@@ -58,23 +58,17 @@ def test_every_section_of_the_benchmark_is_filled(study, section, shard):
 
 
 def test_pairs_are_sorted_filtered_and_searched(study):
-    table = (
-        drawn(study.root, "pairs", order="lowest swap", show="swap over 0.5", cosine=0.7).dataframe[0].value
-    )
+    table = drawn(study.root, "pairs", order="lowest swap", show="swap over 0.5", cosine=0.7).dataframe[0].value
     assert table.swap.is_monotonic_increasing
     assert (table.swap.min() > 0.5, table.cosine.min() >= 0.7) == (True, True)
 
     def found(search, within):
         return set(
-            pairs.listing(
-                study, "tiny-s0", "tiny-s1", "greedy", search, within, "rank", "all pairs", 0.0
-            ).feature_a
+            pairs.listing(study, "tiny-s0", "tiny-s1", "greedy", search, within, "rank", "all pairs", 0.0).feature_a
         )
 
     example = pairs.examples(study, "tiny-s0", table.feature_a[0]).iloc[0]
-    token = next(
-        token for token in pairs.feature(study, "tiny-s0", int(example.feature)).tokens if token.strip()
-    )
+    token = next(token for token in pairs.feature(study, "tiny-s0", int(example.feature)).tokens if token.strip())
     assert example.feature in found(example.text[5:30].upper(), "examples") < found("", "examples")
     assert example.feature in found(token, "tokens")
     assert not found("%' OR 1=1 --", "examples")
@@ -103,9 +97,7 @@ def test_a_bad_link_gets_a_message(study, page, parameters):
 def test_pages_draw_at_every_stage_of_a_run(study, tmp_path):
     root = shutil.copytree(study.root, tmp_path / "partial")
     manifest = json.loads((root / "manifest.json").read_text())
-    first_with = {
-        table: n for n, job in reversed(list(enumerate(manifest["jobs"]))) for table in job["tables"]
-    }
+    first_with = {table: n for n, job in reversed(list(enumerate(manifest["jobs"]))) for table in job["tables"]}
     for done in sorted({0, *(n + 1 for n in first_with.values())})[:-1]:
         for n, job in enumerate(manifest["jobs"]):
             job["state"] = "done" if n < done else "waiting"
@@ -122,11 +114,7 @@ def test_a_weights_only_study_says_what_makes_the_rest(saes, tmp_path):
 
 
 def test_two_widths_and_another_layer_draw_everywhere(model, corpus, tmp_path):
-    shapes = {
-        "narrow": (0, 24, tiny.HOOK),
-        "wide": (1, 96, tiny.HOOK),
-        "early": (2, 48, "blocks.0.hook_resid_post"),
-    }
+    shapes = {"narrow": (0, 24, tiny.HOOK), "wide": (1, 96, tiny.HOOK), "early": (2, 48, "blocks.0.hook_resid_post")}
     folders = [
         tiny.save_sae(tmp_path / name, tiny.random_tensors(seed, width), model, hook)
         for name, (seed, width, hook) in shapes.items()
@@ -141,10 +129,6 @@ def test_two_widths_and_another_layer_draw_everywhere(model, corpus, tmp_path):
 
 def test_tokens_stay_text():
     hostile = ["<img src=x>", "&amp;"]
-    for html in (
-        tokens.shaded(hostile, [1, 0], 1, "A"),
-        tokens.chips(hostile),
-        tokens.lines([("".join(hostile), "")]),
-    ):
+    for html in (tokens.shaded(hostile, [1, 0], 1, "A"), tokens.chips(hostile), tokens.lines([("".join(hostile), "")])):
         assert "<img" not in html
         assert "&amp;amp;" in html

@@ -57,9 +57,7 @@ def interventions(model, tokens):
     print(f"  Cognates                          {rates[0]:8.0f} a second")
     print(f"  hooks, 32 a batch, full logits    {rates[1]:8.1f} a second")
     print(f"  ratio {rates[0] / rates[1]:.0f}, target 50: {verdict(rates[0] >= 50 * rates[1])}")
-    print(
-        f"  the effects' sizes differ by {(sizes[0] - sizes[1]).norm() / sizes[1].norm():.1e} of themselves"
-    )
+    print(f"  the effects' sizes differ by {(sizes[0] - sizes[1]).norm() / sizes[1].norm():.1e} of themselves")
 
 
 def with_sae_lens(rows, recipe, folder):
@@ -88,20 +86,13 @@ def with_sae_lens(rows, recipe, folder):
 
 def with_cognates(rows, recipe, folder):
     found = train(rows, recipe, 0)
-    tensors = {
-        "W_enc": found.encoder.T,
-        "b_enc": found.encoder_bias,
-        "W_dec": found.decoder,
-        "b_dec": found.bias,
-    }
+    tensors = {"W_enc": found.encoder.T, "b_enc": found.encoder_bias, "W_dec": found.decoder, "b_dec": found.bias}
     sae_lens_format.write(folder, {"architecture": "topk", "k": recipe.k, "metadata": {}}, tensors)
 
 
 def training(rows, held_out):
     recipe = Recipe("topk", width=2048, k=24, steps=1000, batch=1024, learning_rate=2e-3)
-    print(
-        f"\nTraining TopK with AuxK: width {recipe.width}, k {recipe.k}, {recipe.steps} steps of {recipe.batch}"
-    )
+    print(f"\nTraining TopK with AuxK: width {recipe.width}, k {recipe.k}, {recipe.steps} steps of {recipe.batch}")
     seconds, explained = [], []
     for name, trainer in (("Cognates", with_cognates), ("sae-lens", with_sae_lens)):
         with tempfile.TemporaryDirectory() as folder:
@@ -109,7 +100,8 @@ def training(rows, held_out):
             fit = measure_fit(load_sae(folder), held_out)
         explained.append(np.array([fit.explained_variance, fit.explained_variance_inliers]))
         print(
-            f"  {name}  {seconds[-1]:6.1f} s, explained variance {explained[-1][0]:.3f} ({explained[-1][1]:.3f} without outliers)"
+            f"  {name}  {seconds[-1]:6.1f} s, explained variance {explained[-1][0]:.3f} "
+            f"({explained[-1][1]:.3f} without outliers)"
         )
     gap = explained[0] - explained[1]
     print(f"  ratio {seconds[1] / seconds[0]:.1f}, target 3: {verdict(seconds[1] >= 3 * seconds[0])}")

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.stats import pearsonr
 
 from cognates.core.features import Features
-from cognates.core.matching import assignment, candidates, cofiring
+from cognates.core.matching import alignment, assignment, candidates, cofiring
 from cognates.core.matching.matchers import MATCHERS, match
 from cognates.core.matching.negatives import Negatives
 from cognates.core.matching.pairs import Pairs, one_to_one
@@ -26,12 +26,16 @@ def test_shuffled_copy_is_matched_exactly(method):
     assert as_set(pairs.a, pairs.b) == as_set(np.arange(300), truth)
 
 
+def test_svcca_takes_many_features_on_few_tokens():
+    a = random_features(0, width=6000, dimension=8, tokens=60, active=200)
+    assert len(a.live) > 4096
+    assert alignment.canonical_loadings(a, a)[0].directions.shape == (6000, 59)
+
+
 def test_procrustes_undoes_a_rotation_but_not_a_shuffle():
     a = random_features(0, width=600, dimension=16)
     rotation = np.linalg.qr(np.random.default_rng(1).normal(size=(16, 16)))[0]
-    pairs = match(
-        MATCHERS["procrustes"].propose, problem(a, Features(unit(a.directions @ rotation), a.index))
-    )
+    pairs = match(MATCHERS["procrustes"].propose, problem(a, Features(unit(a.directions @ rotation), a.index)))
     assert pairs.size == 600
     assert (pairs.a == pairs.b).all()
     b, truth = shuffled(a)

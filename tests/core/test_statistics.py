@@ -56,6 +56,14 @@ def test_a_sample_of_ranks_estimates_the_whole_curve_without_bias():
         assert np.mean(estimates) == pytest.approx(values[:k].mean(), abs=2e-3)
 
 
+def test_a_samples_median_is_not_moved_by_a_few_huge_losses():
+    values = np.linspace(1, 0, 2000)
+    values[-4:] = -200
+    for seed in range(20):
+        sample = sample_ranks(2000, 256, RNG(seed))
+        assert Curve(sample, values[sample.ranks - 1]).median() == pytest.approx(0.5, abs=0.05)
+
+
 def test_terciles_divide_the_live_features():
     assert terciles(np.array([5, 0, 1, 2, 9, 3, 7.0])).tolist() == [1, -1, 0, 0, 2, 1, 2]
 

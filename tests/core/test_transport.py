@@ -51,9 +51,7 @@ def test_a_copy_loses_under_two_percent_to_the_dustbin_at_any_width(width):
     rows = np.repeat(a.live, 9)
     columns = truth[a.live[(np.arange(len(a.live))[:, None] + np.arange(9)) % len(a.live)]].ravel()
     same = (columns == truth[rows]).astype(np.float32)
-    found = (
-        Candidates(rows, columns, same, 1.5 * same - 0.5, same) if width > 2048 else by_direction(a, b, 256)
-    )
+    found = Candidates(rows, columns, same, 1.5 * same - 0.5, same) if width > 2048 else by_direction(a, b, 256)
     plan = transport(a, b, found, TransportSettings())
     assert plan.unmatched_a.sum() < 0.02
     pairs = plan_pairs(plan)

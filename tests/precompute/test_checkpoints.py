@@ -27,9 +27,7 @@ KINDS = [
 def written_by_sae_lens(folder, kind, width=24, **settings):
     """Random in every tensor, with decoder norms far from 1."""
     torch.manual_seed(0)
-    sae = getattr(sae_lens, f"{kind}SAE")(
-        getattr(sae_lens, f"{kind}SAEConfig")(d_in=16, d_sae=width, **settings)
-    )
+    sae = getattr(sae_lens, f"{kind}SAE")(getattr(sae_lens, f"{kind}SAEConfig")(d_in=16, d_sae=width, **settings))
     for parameter in sae.parameters():
         parameter.data = torch.randn_like(parameter)
     sae.W_dec.data *= torch.logspace(-1, 1, width)[:, None].to(sae.dtype)
@@ -55,11 +53,10 @@ def assert_same_as_sae_lens(folder, x):
 @pytest.mark.parametrize("width", [24, 16])
 @pytest.mark.parametrize(("kind", "settings"), KINDS)
 def test_checkpoints_encode_and_decode_as_sae_lens_does(tmp_path, kind, settings, width):
-    assert_same_as_sae_lens(
-        written_by_sae_lens(tmp_path, kind, width, **settings), 3 * torch.randn(40, 16) + 1
-    )
+    assert_same_as_sae_lens(written_by_sae_lens(tmp_path, kind, width, **settings), 3 * torch.randn(40, 16) + 1)
 
 
+@pytest.mark.filterwarnings("ignore:(?s).*model_from_pretrained_kwargs")
 def test_an_old_topk_config_is_not_read_as_relu(tmp_path):
     config = {
         "d_in": 32,
@@ -73,9 +70,7 @@ def test_an_old_topk_config_is_not_read_as_relu(tmp_path):
         "model_from_pretrained_kwargs": {"center_writing_weights": True},
     }
     (tmp_path / "cfg.json").write_text(json.dumps(config))
-    save_file(
-        {k: v.contiguous() for k, v in tiny.random_tensors(0).items()}, tmp_path / "sae_weights.safetensors"
-    )
+    save_file({k: v.contiguous() for k, v in tiny.random_tensors(0).items()}, tmp_path / "sae_weights.safetensors")
     assert_same_as_sae_lens(tmp_path, torch.randn(20, 32))
     sae = load_sae(tmp_path)
     assert (sae.k, sae.hook, sae.centred, sae.prepend_bos) == (3, "blocks.8.hook_resid_pre", True, True)
@@ -87,12 +82,8 @@ def test_an_old_topk_config_is_not_read_as_relu(tmp_path):
 @pytest.fixture(scope="module")
 def architectures(tmp_path_factory, model, corpus):
     names = ["topk", "batchtopk", "relu", "jumprelu", "gated", "matryoshka"]
-    blocks = [
-        {"name": name, "architecture": name, "seeds": [0], "sparsity": 0.5, "steps": 200} for name in names
-    ]
-    given = tiny.settings(
-        model, corpus, dictionaries=blocks, text={"tokens": 1024}, substitution={"contexts": 2}
-    )
+    blocks = [{"name": name, "architecture": name, "seeds": [0], "sparsity": 0.5, "steps": 200} for name in names]
+    given = tiny.settings(model, corpus, dictionaries=blocks, text={"tokens": 1024}, substitution={"contexts": 2})
     return tiny.run_study(given, tmp_path_factory.mktemp("architectures"))[0]
 
 
@@ -105,9 +96,7 @@ def test_trained_dictionaries_give_the_same_codes_in_sae_lens(architectures):
         assert_same_as_sae_lens(folder, x)
         assert row.explained_variance > 0.3, row.dictionary
         if row.architecture in ("topk", "batchtopk"):
-            torch.testing.assert_close(
-                load_sae(folder).encode(x), sae_lens.SAE.load_from_disk(folder).encode(x)
-            )
+            torch.testing.assert_close(load_sae(folder).encode(x), sae_lens.SAE.load_from_disk(folder).encode(x))
         if row.architecture in ("topk", "batchtopk", "matryoshka"):
             assert row.l0 == pytest.approx(4, rel=0.15)
 
@@ -120,9 +109,7 @@ def test_architectures_are_compared_with_each_other_in_the_model(architectures):
 
 
 def test_a_batchtopk_code_does_not_depend_on_its_batch(architectures):
-    sae = load_sae(
-        architectures.root / architectures.sql("FROM dictionaries WHERE family = 'batchtopk'").path[0]
-    )
+    sae = load_sae(architectures.root / architectures.sql("FROM dictionaries WHERE family = 'batchtopk'").path[0])
     x = 2 * torch.randn(8, tiny.DIMENSION)
     torch.testing.assert_close(sae.encode(torch.cat([x, 100 * x]))[:8], sae.encode(x))
 
@@ -140,9 +127,7 @@ def test_fit_and_index_in_blocks_equal_the_dense_definitions(tmp_path, monkeypat
     assert fit.explained_variance_inliers == pytest.approx(
         1 - error[5:].sum() / np.square(x[5:] - x[5:].mean(0)).sum(), abs=1e-5
     )
-    assert (fit.outlier_share, fit.outlier_mass, fit.l0) == pytest.approx(
-        (0.01, float(z[:5].sum() / z.sum()), 4)
-    )
+    assert (fit.outlier_share, fit.outlier_mass, fit.l0) == pytest.approx((0.01, float(z[:5].sum() / z.sum()), 4))
     np.testing.assert_allclose(encoding.encode_sparse(sae, rows).toarray(), z, atol=1e-4)
 
 
@@ -186,9 +171,7 @@ def test_a_broken_checkpoint_is_named_with_its_cause(tmp_path, damage, message):
 def test_a_hub_name_is_read_from_its_folder_in_the_repository(tmp_path, monkeypatch):
     tiny.save_sae(tmp_path / "layer1" / "wide", tiny.random_tensors(0))
     asked = []
-    monkeypatch.setattr(
-        hub, "snapshot_download", lambda name, **options: asked.append((name, options)) or tmp_path
-    )
+    monkeypatch.setattr(hub, "snapshot_download", lambda name, **options: asked.append((name, options)) or tmp_path)
     assert load_sae("owner/saes/layer1/wide").width == 48
     assert asked[0][0] == "owner/saes"
     assert "layer1/wide/cfg.json" in asked[0][1]["allow_patterns"]

@@ -82,9 +82,7 @@ def test_scores_in_float32_equal_those_of_plain_hooks_on_real_weights(name, laye
     a, b = pair_of_features(shard, model.source.dimension, scale)
     sites = model.site(hook, 16), model.plain_site(hook)
     assert isinstance(sites[0], FastSite)
-    fast, plain = (
-        score_pairs(Experiment(s, shard, a, all_contexts(a)), b, *np.tile([0, 1], (2, 1))) for s in sites
-    )
+    fast, plain = (score_pairs(Experiment(s, shard, a, all_contexts(a)), b, *np.tile([0, 1], (2, 1))) for s in sites)
     np.testing.assert_allclose(fast, plain, atol=1e-4, rtol=1e-4)
 
 
@@ -144,9 +142,7 @@ def bench(model):
     a, b = pair_of_features(shard, tiny.DIMENSION, 1)
 
     def logits(sequence, deltas, centred=True):
-        found = hooked_logits(
-            reference, "gpt_neox.layers.1", shard.tokens[sequence], torch.tensor(deltas).float()
-        )
+        found = hooked_logits(reference, "gpt_neox.layers.1", shard.tokens[sequence], torch.tensor(deltas).float())
         return (found - centred * found.mean(-1, keepdim=True)).double().numpy()
 
     return ours, shard, a, b, logits
@@ -159,9 +155,7 @@ def by_position(shard, rows):
 
 
 @pytest.mark.parametrize("fast", [True, False])
-@pytest.mark.parametrize(
-    "options", list(product(["one", "all"], ["clean", "reconstruction"], ["centred", "raw"]))
-)
+@pytest.mark.parametrize("options", list(product(["one", "all"], ["clean", "reconstruction"], ["centred", "raw"])))
 def test_scores_equal_the_formulas_under_every_protocol(bench, options, fast):
     model, shard, a, b, logits = bench
     protocol, hook = Protocol(*options), Hook(1, "resid_post")
@@ -175,37 +169,23 @@ def test_scores_equal_the_formulas_under_every_protocol(bench, options, fast):
     for n, (i, j) in enumerate(listed):
         effects = []
         for sequence, active in enumerate(on_a[..., i]):
-            masks = (
-                [np.arange(8) == p for p in np.flatnonzero(active)] if options[0] == "one" else [active > 0]
-            )
+            masks = [np.arange(8) == p for p in np.flatnonzero(active)] if options[0] == "one" else [active > 0]
             for mask in filter(np.any, masks):
                 x = by_position(shard, error)[sequence] * (options[1] == "reconstruction")
                 a_i, a_j = (active * mask)[:, None], (on_b[sequence, :, j] * mask)[:, None]
                 without = x - a_i * a.directions[i]
                 clean, ablated, injected, swapped = (
-                    logits(sequence, deltas, options[2] == "centred")[
-                        mask if options[0] == "one" else ...
-                    ].ravel()
-                    for deltas in (
-                        x,
-                        without,
-                        without + a_i * b.directions[j],
-                        without + a_j * b.directions[j],
-                    )
+                    logits(sequence, deltas, options[2] == "centred")[mask if options[0] == "one" else ...].ravel()
+                    for deltas in (x, without, without + a_i * b.directions[j], without + a_j * b.directions[j])
                 )
                 effects.append((a_i.max(), clean - ablated, injected - ablated, clean - swapped))
         _, e, u, s = map(np.array, zip(*sorted(effects, key=lambda effect: -effect[0]), strict=True))
         assert found.contexts[n] == len(e)
         assert found.alpha[n] == pytest.approx(np.vdot(e, u) / np.vdot(u, u), abs=1e-4)
-        assert found.recovery[n] == pytest.approx(
-            np.vdot(e, u) ** 2 / np.vdot(e, e) / np.vdot(u, u), abs=1e-4
-        )
+        assert found.recovery[n] == pytest.approx(np.vdot(e, u) ** 2 / np.vdot(e, e) / np.vdot(u, u), abs=1e-4)
         assert found.swap[n] == pytest.approx(1 - np.vdot(s, s) / np.vdot(e, e), abs=1e-4)
         left = 0
-        for fitted, scored in (
-            (slice(0, None, 2), slice(1, None, 2)),
-            (slice(1, None, 2), slice(0, None, 2)),
-        ):
+        for fitted, scored in ((slice(0, None, 2), slice(1, None, 2)), (slice(1, None, 2), slice(0, None, 2))):
             left += np.square(
                 e[scored] - np.vdot(e[fitted], u[fitted]) / np.vdot(u[fitted], u[fitted]) * u[scored]
             ).sum()
@@ -222,9 +202,7 @@ def test_fingerprints_equal_the_mean_absolute_ablation_effect(bench):
             effects = []
             for sequence, position in zip(*np.nonzero(active), strict=True):
                 removed = np.outer(active[sequence] * (np.arange(8) == position), a.directions[feature])
-                effects.append(
-                    np.abs(logits(sequence, 0 * removed) - logits(sequence, -removed))[position, ids]
-                )
+                effects.append(np.abs(logits(sequence, 0 * removed) - logits(sequence, -removed))[position, ids])
             np.testing.assert_allclose(found[feature], np.mean(effects, 0) if effects else np.nan, atol=1e-5)
 
 

@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 import torch
 
+from cognates.core.matching.sweeps import Variation, variations
 from cognates.precompute import InputError, load_sae, open_study
 from cognates.precompute.jobs.index import Index
 from cognates.precompute.jobs.transport import Transport
@@ -88,9 +90,7 @@ def test_a_damaged_table_is_computed_again_and_nothing_else(study, copy, given):
         open_study(copy).sql("FROM matches")
     mended, outcome = tiny.run_study(given(), copy)
     assert outcome.computed == 1
-    pd.testing.assert_frame_equal(
-        mended.sql("FROM matches ORDER BY ALL"), study.sql("FROM matches ORDER BY ALL")
-    )
+    pd.testing.assert_frame_equal(mended.sql("FROM matches ORDER BY ALL"), study.sql("FROM matches ORDER BY ALL"))
 
 
 def test_an_interrupted_job_leaves_nothing_and_the_run_resumes(study, copy, given, monkeypatch):
@@ -107,9 +107,7 @@ def test_an_interrupted_job_leaves_nothing_and_the_run_resumes(study, copy, give
             tiny.run_study(given(), copy)
     assert not list(copy.glob("tables/transport-*"))
     resumed = tiny.run_study(given(), copy)[0]
-    pd.testing.assert_frame_equal(
-        resumed.sql("FROM roles ORDER BY ALL"), study.sql("FROM roles ORDER BY ALL")
-    )
+    pd.testing.assert_frame_equal(resumed.sql("FROM roles ORDER BY ALL"), study.sql("FROM roles ORDER BY ALL"))
 
 
 def test_transport_that_does_not_converge_fails_its_jobs_and_no_others(copy, given):
@@ -121,14 +119,39 @@ def test_transport_that_does_not_converge_fails_its_jobs_and_no_others(copy, giv
     assert all("did not converge" in error for error in failed.values())
     assert {job.label for job in jobs if isinstance(job, Transport)} <= set(failed)
     assert opened.sql("FROM transport").empty
+    assert len(opened.sql("FROM verdicts")) == 3 * 48
+    assert set(opened.sql("FROM intervals").method) == set(opened.sql("FROM matches").method)
     assert set(opened.sql("FROM matches").method) == {"greedy", "hungarian", "mnn", "procrustes", "svcca"}
 
 
-def test_a_sweep_that_does_not_converge_is_flagged_and_has_no_scores(copy, given):
-    changes = {"matching": {"iterations": 130, "methods": ["greedy"]}, "defaults": {"seeds": [0, 1]}}
-    sweeps = tiny.run_study(given(**changes), copy)[0].sql("FROM sweeps")
-    assert 0 < (~sweeps.converged).sum() < 20
-    assert sweeps[~sweeps.converged][["pairs", "recovery", "auroc", "correspondence"]].isna().all(axis=None)
+def test_scores_made_without_a_failed_matcher_are_redone_when_it_succeeds(copy, given, tmp_path):
+    flag = tmp_path / "ready"
+    (tmp_path / "flaky.py").write_text(f"def match(a, b):\n    open({str(flag)!r}).close()\n    return [(0, 1)]")
+    settings = given(matchers=[{"name": "flaky", "function": "flaky:match"}], defaults={"seeds": [0, 1]})
+    with pytest.raises(InputError, match="FileNotFoundError"):
+        tiny.run_study(settings, copy, tmp_path)
+    assert len(set(open_study(copy).sql("FROM intervals").method)) == 8
+    flag.touch()
+    assert "flaky" in set(tiny.run_study(settings, copy, tmp_path)[0].sql("FROM intervals").method)
+
+
+def test_families_at_one_hook_are_compared_in_the_model_and_named_by_what_differs(given):
+    changes = {"base": {}, "batch": {"architecture": "batchtopk", "tokens": 1024}, "denser": {"k": 8}}
+    blocks = [{"name": name, "seeds": [0]} | change for name, change in changes.items()]
+    jobs = plan(parse_study(given(dictionaries=blocks), "The test"), Path())
+    found = [(job.axis, job.search.directions) for job in jobs if type(job).__name__ == "Comparison"]
+    assert found == [("architecture", True), ("recipe", True), ("recipe", True)]
+
+
+def test_a_sweep_that_does_not_converge_is_flagged_and_has_no_scores(copy, given, monkeypatch):
+    def with_one_hopeless(base):
+        return [*variations(base), Variation("epsilon", "hopeless", replace(base, iterations=1))]
+
+    monkeypatch.setattr("cognates.precompute.jobs.sweeps.variations", with_one_hopeless)
+    shutil.rmtree(next(copy.glob("tables/sweeps-*")))
+    failed = tiny.run_study(given(), copy)[0].sql("FROM sweeps WHERE NOT converged")
+    assert failed.setting.tolist() == ["hopeless"]
+    assert failed[["pairs", "recovery", "auroc", "correspondence"]].isna().all(axis=None)
 
 
 def test_dictionaries_that_differ_in_any_way_start_differently(given):

@@ -40,9 +40,21 @@ def test_every_table_is_filled_and_its_key_is_unique(study, table):
 def test_every_matcher_meets_every_negative_on_both_shards(study):
     assert one(study, "SELECT count(*) FROM screening") == 3 * len(MATCHERS) * len(NEGATIVES) * 2
     assert one(study, "SELECT count(DISTINCT (negatives, shard)) FROM controls WHERE swap IS NOT NULL") == 12
-    assert (
-        one(study, "SELECT count(*) FROM controls WHERE (negatives = 'decoy') = (dictionary_b = target)") == 0
+    assert one(study, "SELECT count(*) FROM controls WHERE (negatives = 'decoy') = (dictionary_b = target)") == 0
+
+
+def test_screening_against_random_pairs_loses_only_pairs_without_fingerprints(tmp_path, model, corpus):
+    given = tiny.settings(
+        model, corpus, defaults={"seeds": [0, 1], "width": 256}, matching={"methods": ["greedy", "hungarian"]}
     )
+    study = tiny.run_study(given | {"benchmark": {"fingerprint_sequences": 2, "sweeps": []}}, tmp_path)[0]
+    folders = [job.folder for job in study.manifest.jobs if job.label.startswith("Fingerprint") and "main" in job.label]
+    a, b = (~np.isnan(np.load(study.root / folder / "fingerprints.npy")[0, :, 0]) for folder in folders)
+    pairs = study.sql("FROM matches WHERE method = 'hungarian'")
+    matched = one(
+        study, "SELECT matched FROM screening WHERE method = 'hungarian' AND negatives = 'random' AND shard = 'main'"
+    )
+    assert matched == (a[pairs.feature_a] & b[pairs.feature_b]).sum() < 0.7 * len(pairs)
 
 
 def test_every_matched_pair_is_scored_beside_as_many_random_pairs(study):
@@ -78,18 +90,12 @@ def test_features_and_quality_agree_with_the_model_run_directly(study, model, sa
     for example in study.sql("FROM examples WHERE dictionary = 'tiny-s0' AND rank = 1").itertuples():
         values = z[..., example.feature]
         assert example.activations[example.position] == pytest.approx(float(values.max()), abs=1e-4)
-        assert example.tokens[example.position] == tokenizer.decode(
-            tokens[:, 1:].flatten()[[values.argmax()]]
-        )
+        assert example.tokens[example.position] == tokenizer.decode(tokens[:, 1:].flatten()[[int(values.argmax())]])
 
     folder = next(job.folder for job in study.manifest.jobs if job.label == "Tokenise the heldout text")
     tokens = torch.tensor(np.load(study.root / folder / "tokens.npy")[:32]).long()
     quality = study.sql("FROM quality WHERE dictionary = 'tiny-s0'").iloc[0]
-    edits = {
-        "clean": lambda x: x,
-        "reconstructed": lambda x: sae.decode(sae.encode(x)),
-        "ablated": torch.zeros_like,
-    }
+    edits = {"clean": lambda x: x, "reconstructed": lambda x: sae.decode(sae.encode(x)), "ablated": torch.zeros_like}
     for name, edit in edits.items():
         layer = network.gpt_neox.layers[1]
         with (
@@ -103,8 +109,10 @@ def test_features_and_quality_agree_with_the_model_run_directly(study, model, sa
 def test_curves_and_intervals_agree_with_sql(study):
     direct = study.sql(
         """SELECT method, avg(top) AS value, min(top) AS low, max(top) AS high FROM (
-            SELECT method, avg(recovery) AS top FROM matches JOIN substitutions USING (source, target, feature_a, feature_b)
-            WHERE rank <= 10 AND method IN ('greedy', 'sinkhorn') GROUP BY source, target, method) GROUP BY method ORDER BY method"""
+            SELECT method, avg(recovery) AS top
+            FROM matches JOIN substitutions USING (source, target, feature_a, feature_b)
+            WHERE rank <= 10 AND method IN ('greedy', 'sinkhorn') GROUP BY source, target, method)
+        GROUP BY method ORDER BY method"""
     )
     stored = study.sql(
         """SELECT method, value, low, high FROM intervals WHERE metric = 'recovery' AND k = 10 AND shard = 'main'
@@ -127,13 +135,17 @@ def test_verdicts_follow_from_the_swaps_and_a_mark_set_on_the_other_shard(study)
             SELECT source, target, feature_a, feature_b FROM matches WHERE method = 'greedy'
             UNION ALL SELECT target, source, feature_b, feature_a FROM matches WHERE method = 'greedy')
         SELECT source AS dictionary, feature_a AS feature, count(*) FILTER (swap > ?) AS expected
-        FROM partners JOIN substitutions USING (source, target, feature_a, feature_b) WHERE contexts >= 5 GROUP BY ALL""",
+        FROM partners JOIN substitutions USING (source, target, feature_a, feature_b)
+        WHERE contexts >= 5 GROUP BY ALL""",
         [mark.mark],
     ).merge(study.sql("FROM verdicts"))
     assert (expected.passed == expected.expected).all()
     assert ((expected.verdict == "reproducible") == (expected.expected == 2)).all()
     assert set(expected.verdict) == {"reproducible", "partial", "not_reproduced"}
-    rare = "SELECT count(*) FROM verdicts JOIN features USING (dictionary, feature) WHERE (firings < 5) <> (passed IS NULL)"
+    rare = (
+        "SELECT count(*) FROM verdicts JOIN features USING (dictionary, feature) WHERE (firings < 5) <> "
+        "(passed IS NULL)"
+    )
     assert one(study, rare) == 0
 
 
@@ -163,10 +175,7 @@ def test_sweeps_cover_every_setting_and_repeat_the_study_at_its_own(study):
 def test_a_shuffled_rescaled_copy_is_matched_exactly_and_swaps_perfectly(tmp_path, model, corpus):
     tensors = tiny.random_tensors(0)
     order, scale = torch.randperm(48, generator=torch.Generator().manual_seed(1)), torch.logspace(-1, 1, 48)
-    copy = tensors | {
-        "W_enc": tensors["W_enc"][:, order] / scale,
-        "W_dec": tensors["W_dec"][order] * scale[:, None],
-    }
+    copy = tensors | {"W_enc": tensors["W_enc"][:, order] / scale, "W_dec": tensors["W_dec"][order] * scale[:, None]}
     original = tiny.save_sae(tmp_path / "original", tensors, model)
     tiny.save_sae(tmp_path / "copy", copy, model, rescale_acts_by_decoder_norm=True)
     study = compare(original, tmp_path / "copy", out=tmp_path / "out", corpus=corpus, tokens=2048)
@@ -185,8 +194,7 @@ def test_with_nothing_in_common_every_matcher_is_at_chance_and_nothing_is_reprod
     # Wide, so that the nearest of many random directions is still far.
     model = tiny.save_model(tmp_path / "model", dimension=384, initializer_range=0.02)
     folders = [
-        tiny.save_sae(tmp_path / f"random{seed}", tiny.random_tensors(seed, 192, 384), model, k=16)
-        for seed in (0, 1)
+        tiny.save_sae(tmp_path / f"random{seed}", tiny.random_tensors(seed, 192, 384), model, k=16) for seed in (0, 1)
     ]
     study = compare(folders, out=tmp_path / "out", corpus=corpus, tokens=2048)
     metrics = (
@@ -213,11 +221,7 @@ def test_layers_checkpoints_and_tokenizers_are_matched_by_activations(tmp_path, 
         model, corpus, dictionaries=blocks, matching={"methods": ["greedy"]}, benchmark={"sweeps": []}
     )
     study = tiny.run_study(given, tmp_path / "out")[0]
-    scores = (
-        study.sql("FROM comparisons JOIN correspondence USING (source, target)")
-        .set_index(["axis", "basis"])
-        .score
-    )
+    scores = study.sql("FROM comparisons JOIN correspondence USING (source, target)").set_index(["axis", "basis"]).score
     assert set(scores.index) == {
         ("seed", "composite"),
         *((axis, "activations") for axis in ("seed", "layer", "checkpoint")),
@@ -229,9 +233,7 @@ def test_layers_checkpoints_and_tokenizers_are_matched_by_activations(tmp_path, 
     a = tiny.save_sae(tmp_path / "a", tiny.random_tensors(0), model)
     b = tiny.save_sae(tmp_path / "b", tiny.random_tensors(1, dimension=16), other, prepend_bos=True)
     across = compare(a, b, out=tmp_path / "across", corpus=corpus, tokens=2048)
-    assert across.sql("FROM comparisons JOIN correspondence USING (source, target)").axis.tolist() == [
-        "model"
-    ]
+    assert across.sql("FROM comparisons JOIN correspondence USING (source, target)").axis.tolist() == ["model"]
 
 
 def test_shards_that_are_packed_differently_are_aligned_by_their_place_in_the_text(tmp_path, model, corpus):

@@ -25,10 +25,7 @@ def test_ready_study_files_are_valid_at_both_sizes(path):
         (FAMILY + 'architecture = "TopK"', r"Did you mean 'topk'\?"),
         (FAMILY + '[matching]\nmethods = ["gredy"]', r"Did you mean 'greedy'\?"),
         (FAMILY + '[matching]\nmethods = ["mnn"]', "verdict.method is 'greedy', which is not run"),
-        (
-            FAMILY + "width = 0",
-            r"dictionaries\[1\].width, 0 will not do. Expected: greater than or equal to 1",
-        ),
+        (FAMILY + "width = 0", r"dictionaries\[1\].width, 0 will not do. Expected: greater than or equal to 1"),
         (FAMILY + '[matching]\ndustbin = "off"', "in matching.dustbin, 'off' will not do.*'auto' or 'none'"),
         (FAMILY + "width = 8", "k = 24, over its width of 8"),
         (FAMILY + "seeds = [1, 1]", "repeats a seed"),
@@ -47,8 +44,6 @@ def test_a_mistake_is_named_with_its_cure(tmp_path, content, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_family_overrides_the_defaults(tmp_path, encoding):
-    (tmp_path / "study.toml").write_text(
-        "[defaults]\nwidth = 64\nk = 2\n" + FAMILY + "k = 3", encoding, newline="\r\n"
-    )
+    (tmp_path / "study.toml").write_text("[defaults]\nwidth = 64\nk = 2\n" + FAMILY + "k = 3", encoding, newline="\r\n")
     family = read_study(tmp_path / "study.toml").dictionaries[0]
     assert (family.width, family.k) == (64, 3)

@@ -67,9 +67,7 @@ def test_parts_share_no_document_and_a_small_sample_is_a_prefix_of_a_large_one(t
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)
-@given(
-    st.lists(st.tuples(st.sampled_from(["a", "word ", "End. ", "\n", "é"]), st.integers(1, 1500)), max_size=5)
-)
+@given(st.lists(st.tuples(st.sampled_from(["a", "word ", "End. ", "\n", "é"]), st.integers(1, 1500)), max_size=5))
 def test_cutting_keeps_every_character_and_bounds_the_length(runs):
     document = "".join(piece * count for piece, count in runs)
     pieces = list(passages.cut(document))
@@ -79,8 +77,6 @@ def test_cutting_keeps_every_character_and_bounds_the_length(runs):
 
 def test_a_hub_data_set_is_streamed_only_as_far_as_needed(monkeypatch):
     records = ({"text": f"Document number {n}."} for n in range(100_000))
-    monkeypatch.setitem(
-        sys.modules, "datasets", SimpleNamespace(load_dataset=lambda name, split, streaming: records)
-    )
+    monkeypatch.setitem(sys.modules, "datasets", SimpleNamespace(load_dataset=lambda name, split, streaming: records))
     assert 35 < len(passages.sample(find_corpus("hf:owner/text"), "main", 0.8, 100)) < 45
     assert len(list(records)) > 99_000

@@ -20,9 +20,7 @@ def nearest(a, b):
 
 def test_a_function_and_a_list_get_every_evaluation(study, model, corpus, tmp_path):
     (tmp_path / "mine.py").write_text(NEAREST)
-    listed = study.sql(
-        "SELECT source, target, feature_a, feature_b, rank FROM matches WHERE method = 'hungarian'"
-    )
+    listed = study.sql("SELECT source, target, feature_a, feature_b, rank FROM matches WHERE method = 'hungarian'")
     listed.sample(frac=1, random_state=0).to_parquet(tmp_path / "pairs.parquet")
     matchers = [{"name": "function", "function": "mine:nearest"}, {"name": "list", "pairs": "pairs.parquet"}]
     out = shutil.copytree(study.root, tmp_path / "out")
@@ -98,3 +96,23 @@ def test_lists_as_people_save_them_give_the_same_ranking(tmp_path, content, enco
 def test_a_faulty_list_is_named_with_its_fault(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         listed(tmp_path, content)
+
+
+def test_editing_a_module_that_a_matcher_imports_changes_its_key(tmp_path):
+    (tmp_path / "kit").mkdir()
+    (tmp_path / "outer.py").write_text("def match(a, b):\n    from kit import first")
+    (tmp_path / "kit" / "first.py").write_text("from .second import N")
+    keys = []
+    for name, source in (("kit/second.py", "N = 5"), ("kit/second.py", "N = 20"), ("unrelated.py", "")):
+        (tmp_path / name).write_text(source)
+        keys.append(UserFunction.find("outer:match", tmp_path).content)
+    assert keys[0] != keys[1] == keys[2]
+
+
+def test_a_list_for_one_comparison_of_three_is_not_ranked_and_unsettles_no_other(study, model, corpus, tmp_path):
+    (tmp_path / "few.csv").write_text("source,target,feature_a,feature_b\ntiny-s0,tiny-s1,3,4")
+    given = tiny.settings(model, corpus, matchers=[{"name": "few", "pairs": "few.csv"}])
+    found = tiny.run_study(given, shutil.copytree(study.root, tmp_path / "out"), tmp_path)[0]
+    rows = found.sql("FROM intervals WHERE metric = 'ausqc_equal' AND shard = 'main'").set_index("method")
+    assert rows.loc["few", ["rank", "rank_stability", "low"]].isna().all()
+    assert rows.drop("few").rank_stability.notna().all()

@@ -34,16 +34,9 @@ def save_model(folder, kind="gpt_neox", seed=0, vocabulary=400, dimension=DIMENS
         vocab_size=vocabulary, special_tokens=["<|end|>"], initial_alphabet=alphabet, show_progress=False
     )
     tokenizer.train_from_iterator(documents(200), trainer)
-    wrapped = transformers.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, bos_token="<|end|>", eos_token="<|end|>"
-    )
+    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<|end|>", eos_token="<|end|>")
     wrapped.save_pretrained(folder)
-    sizes = {
-        "hidden_size": dimension,
-        "num_hidden_layers": 3,
-        "num_attention_heads": 4,
-        "intermediate_size": 64,
-    }
+    sizes = {"hidden_size": dimension, "num_hidden_layers": 3, "num_attention_heads": 4, "intermediate_size": 64}
     config = transformers.AutoConfig.for_model(
         kind,
         vocab_size=vocabulary,
@@ -60,12 +53,7 @@ def save_model(folder, kind="gpt_neox", seed=0, vocabulary=400, dimension=DIMENS
 def random_tensors(seed, width=48, dimension=DIMENSION):
     decoder = torch.randn(width, dimension, generator=torch.Generator().manual_seed(seed))
     decoder /= decoder.norm(dim=1, keepdim=True)
-    return {
-        "W_enc": decoder.T.clone(),
-        "W_dec": decoder,
-        "b_enc": torch.zeros(width),
-        "b_dec": torch.zeros(dimension),
-    }
+    return {"W_enc": decoder.T.clone(), "W_dec": decoder, "b_enc": torch.zeros(width), "b_dec": torch.zeros(dimension)}
 
 
 def save_sae(folder, tensors, model=None, hook=HOOK, k=4, rescale_acts_by_decoder_norm=False, **metadata):

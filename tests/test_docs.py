@@ -1,0 +1,57 @@
+"""The manual's examples run, and its references are complete."""
+
+import re
+import shutil
+import tomllib
+from pathlib import Path
+
+import typer
+
+from cognates.app.cli import app
+from cognates.precompute.store.schemas import TABLES
+from cognates.precompute.study import Section, Study, parse_study
+from support import tiny
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
+
+
+def quoted(page):
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (DOCS / page).read_text(encoding="utf-8")))))
+
+
+def test_the_python_example_runs(saes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for sae, name in zip(saes, "ab", strict=False):
+        shutil.copytree(sae, f"saes/{name}")
+    names = {}
+    exec(blocks("commands.md", "python")[0], names)
+    assert names["rebuilt"].shape == (4, tiny.DIMENSION)
+    assert names["pairs"]["rank"].tolist() == list(range(1, 49))
+
+
+def test_the_example_study_is_valid_and_its_matchers_run(saes, tmp_path):
+    study, matchers = map(tomllib.loads, blocks("study-files.md", "toml"))
+    assert len(parse_study(study, "The example").dictionaries) == 2
+    (tmp_path / "my_matcher.py").write_text(blocks("study-files.md", "python")[0])
+    (tmp_path / "pairs.csv").write_text("feature_a,feature_b\n1,2")
+    given = matchers | {"weights_only": True, "dictionaries": [{"paths": list(map(str, saes[:2]))}]}
+    best = tiny.run_study(given, tmp_path / "out", tmp_path)[0].sql("FROM matches WHERE rank = 1").set_index("method")
+    assert best.feature_b["nearest"] == best.feature_b["greedy"]
+    assert best.feature_b["listed"] == 2
+
+
+def test_every_table_column_key_and_flag_is_documented():
+    assert {name for table in TABLES.values() for name in table.schema.names} | set(TABLES) <= quoted("tables.md")
+    assert {key for section in (Study, *Section.__subclasses__()) for key in section.model_fields} <= quoted(
+        "study-files.md"
+    ) | {"matchers", "function", "pairs"}
+    usage = (DOCS / "commands.md").read_text(encoding="utf-8")
+    for name, command in typer.main.get_command(app).commands.items():
+        line = re.search(rf"    cognates {name} .*?(?=\n    cognates|\n\n)", usage, re.S)[0]
+        assert {flag for option in command.params for flag in option.opts if flag.startswith("--")} == set(
+            re.findall(r"--[\w-]+", line)
+        )
