@@ -100,10 +100,12 @@ def demo(
     port: Port = None,
     device: Device = None,
 ) -> None:
-    """Train three SAEs on Pythia-70m, compare them, and open the dashboard."""
+    """Train SAEs on small real models, compare them, and open the dashboard."""
     from cognates.precompute.study import read_study
 
     study = read_study(data.STUDIES / "demo.toml", quick, model)
+    if model:
+        _say("Note: With --model, the demo leaves out its ladders of embedding models, which need the hub.")
     out = out or Path("cognates-demo-quick" if quick else "cognates-demo")
     _execute(study, Path(), out, device, None if no_serve else choose_port(port))
 

@@ -14,7 +14,7 @@ from cognates.precompute.store.manifest import MANIFEST, read_heartbeat
 from cognates.precompute.store.reader import StudyReader
 from cognates.precompute.wording import duration
 
-PAGES = ("overview", "pairs", "substitution", "transport", "benchmark")
+PAGES = ("overview", "pairs", "substitution", "transport", "benchmark", "splits", "stability")
 REDRAW_SECONDS = 5  # at most this often while jobs finish
 
 

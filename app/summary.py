@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def summary(study: StudyReader, computed: int, reused: int) -> str:
-    tables = (overview.agreement(study), overview.verdict_counts(study))
+    tables = (overview.agreement(study), overview.verdict_counts(study), overview.stable_counts(study))
     parts = [as_text(pa.Table.from_pandas(table.dropna(axis=1, how="all"))) for table in tables if len(table)]
     if study.manifest.rough:
         parts.append("This is a quick run: its figures are rough.")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,11 +25,10 @@ from cognates.precompute.sources.corpus import BUNDLED, find_corpus
 from cognates.precompute.sources.hashing import digest_files
 from cognates.precompute.sources.hooks import Hook
 from cognates.precompute.sources.models import ModelSource, find_model, full_name
-from cognates.precompute.sources.passages import HELDOUT, MAIN, TRAIN
-from cognates.precompute.study import Dictionaries, Study
+from cognates.precompute.sources.passages import HELDOUT, MAIN, TRAIN, TRAIN_SHARE
+from cognates.precompute.study import Dictionaries, Ladder, Study, Training
 
 log = logging.getLogger("cognates")
-TRAIN_SHARE = 0.8
 DEFAULT_CONTEXT = 128
 
 
@@ -118,7 +117,7 @@ class _Builder:
         self.context = study.text.context or min([DEFAULT_CONTEXT, *filter(None, trained_on)])
         if not study.weights_only:
             self.corpus = find_corpus(study.text.corpus, base)
-            trains = any(block.paths is None for block in study.dictionaries)
+            trains = bool(study.ladders) or any(block.paths is None for block in study.dictionaries)
             # The bundled text always keeps its training part, on which the demo's dictionaries were fitted.
             self.train_share = TRAIN_SHARE if trains or study.text.corpus == BUNDLED else 0.0
             if download or not self.corpus.streamed:
@@ -149,21 +148,32 @@ class _Builder:
             Tokens(self.corpus, model, part, self.train_share, count, context, setting.prepend_bos), setting.hook
         )
 
-    def _shards(self, setting: Setting, block: Dictionaries) -> dict[str, Activations]:
+    def _shards(self, setting: Setting, block: Training) -> dict[str, Activations]:
         return {
             part: self._activations(setting, part, block.tokens or self.study.text.tokens) for part in (MAIN, HELDOUT)
         }
 
-    def trained(self, block: Dictionaries) -> Family:
+    def _setting(self, block: Training) -> Setting:
         hook = Hook.parse(block.hook or "")
         model = find_model(self._beside(block.model or ""), block.revision, self.download)
         model.check(hook)
         # As transformer-lens does: Pythia never saw a token at the start of its sequences.
-        setting = Setting(model, hook, model.kind != "gpt_neox" if block.prepend_bos is None else block.prepend_bos)
-        recipe = Recipe(**block.model_dump(include={field.name for field in fields(Recipe)}))
+        return Setting(model, hook, model.kind != "gpt_neox" if block.prepend_bos is None else block.prepend_bos)
+
+    def ladder(self, block: Ladder) -> Family:
+        setting = self._setting(block)
         rows = self._activations(setting, TRAIN, block.train_tokens)
         members = tuple(
-            Member(f"{block.name}-s{seed}", Train(recipe.width, model.dimension, rows, recipe, seed))
+            Member(f"{block.name}-{recipe.width}", Train(recipe.width, rows.shape[1], rows, recipe, block.seed))
+            for recipe in block.recipes()
+        )
+        return Family(block.name, block.name, members, setting, self._shards(setting, block))
+
+    def trained(self, block: Dictionaries) -> Family:
+        setting, recipe = self._setting(block), block.recipe(block.architecture, block.width, block.k, block.sparsity)
+        rows = self._activations(setting, TRAIN, block.train_tokens)
+        members = tuple(
+            Member(f"{block.name}-s{seed}", Train(recipe.width, rows.shape[1], rows, recipe, seed))
             for seed in block.seeds
         )
         return Family(block.name, block.name, members, setting, self._shards(setting, block), recipe)
@@ -212,13 +222,10 @@ def _check_same_space(checkpoints: list[_Checkpoint]) -> None:
             )
 
 
-def families_of(study: Study, base: Path, download: bool = True) -> list[Family]:
-    """`base` is the folder that the study's paths are relative to."""
+def families_of(study: Study, base: Path, download: bool = True) -> tuple[list[Family], list[Family]]:
+    """(families, the ladders on language models). `base` is what the study's paths are relative to."""
     builder = _Builder(study, base, download)
     families = []
     for block in study.dictionaries:
         families += [builder.trained(block)] if block.paths is None else builder.loaded(block)
-    names = Counter(member.name for family in families for member in family.members)
-    if repeated := [name for name, count in names.items() if count > 1]:
-        raise InputError(f"Two dictionaries would be named '{repeated[0]}'. Rename the family or the folder.")
-    return families
+    return families, [builder.ladder(block) for block in study.ladders if block.model]

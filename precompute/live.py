@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from cognates.core.causal.contexts import all_contexts
+from cognates.core.causal.groups import swap_groups
 from cognates.core.causal.substitution import Experiment, score_pairs
 from cognates.core.dictionary import Dictionary
 from cognates.core.encoding import encode_sparse
@@ -58,6 +59,8 @@ class Result(NamedTuple):
     activations_b: list[float]
     score: PairScore
     random: PairScore | None  # another feature of B, drawn at random
+    group_swap: float | None  # of the features asked for together, each at its own activation
+    activations_group: list[float]  # their sum
 
 
 class LiveTest:
@@ -93,9 +96,12 @@ class LiveTest:
         counted[0] = False
         return Shard(tokens, np.flatnonzero(counted))
 
-    def run(self, feature_a: int, feature_b: int, text: str, live_b: np.ndarray | None = None) -> Result:
+    def run(
+        self, feature_a: int, feature_b: int, text: str, live_b: np.ndarray | None = None, group: Sequence[int] = ()
+    ) -> Result:
         """The random partner is drawn from `live_b`, or from all of B's features."""
-        for name, dictionary, feature in zip(self.names, (self.a, self.b), (feature_a, feature_b), strict=True):
+        for side, feature in ((0, feature_a), *((1, feature) for feature in (feature_b, *group))):
+            name, dictionary = self.names[side], (self.a, self.b)[side]
             if not 0 <= feature < dictionary.width:
                 raise InputError(f"{name} has no feature {feature}. Choose one from 0 to {dictionary.width - 1}.")
         with self._model() as model:
@@ -107,6 +113,8 @@ class LiveTest:
             partners = np.append(feature_b, generator("live", feature_a, feature_b).permutation(pool)[:1])
             test = Experiment(model.site(hook, len(stream)), shard, a, all_contexts(a))
             scores = score_pairs(test, b, np.full(len(partners), feature_a), partners)
+            members = np.unique(np.array(group, np.int64))
+            together = swap_groups(test, b, np.array([feature_a]), [members])[0][0] if group else np.nan
             tokens = model.spell(shard.tokens[0]).tolist()
 
         def score(n: int) -> PairScore:
@@ -114,10 +122,12 @@ class LiveTest:
             recovery, alpha, swap = (None if np.isnan(value) else float(value) for value in values)
             return PairScore(feature_a, int(partners[n]), recovery, alpha, swap, int(scores.contexts[n]))
 
-        fired = np.zeros((2, len(stream)))
-        fired[:, shard.places] = [side.index[:, [n]].toarray()[:, 0] for side, n in ((a, feature_a), (b, feature_b))]
-        random = score(1) if len(partners) > 1 else None
-        return Result(shard.tokens, tokens, fired[0].tolist(), fired[1].tolist(), score(0), random)
+        fired = np.zeros((3, len(stream)))
+        sets = ((a, [feature_a]), (b, [feature_b]), (b, members))
+        fired[:, shard.places] = [side.index[:, numbers].sum(axis=1) for side, numbers in sets]
+        on_a, on_b, on_group = fired.tolist()
+        random, group_swap = score(1) if len(partners) > 1 else None, None if np.isnan(together) else float(together)
+        return Result(shard.tokens, tokens, on_a, on_b, score(0), random, group_swap, on_group)
 
     def predict(self, result: Result, position: int, alpha: float) -> Predictions:
         w_a, w_b = self.a.directions[result.score.feature_a], self.b.directions[result.score.feature_b]

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, product
 from pathlib import Path
 
+from cognates.core.atomicity.simulations import SCENARIOS
 from cognates.core.causal.substitution import Protocol
 from cognates.core.errors import InputError
 from cognates.core.matching.matchers import MATCHERS
 from cognates.core.matching.negatives import DECOY, NEGATIVES, RANDOM, RUNNER_UP
 from cognates.core.matching.transport import TransportSettings
 from cognates.core.statistics.verdict import FEWEST_CONTEXTS
+from cognates.precompute import ladders
 from cognates.precompute.families import Family, Member, families_of
 from cognates.precompute.jobs.candidates import Comparison, Search
 from cognates.precompute.jobs.case_studies import CaseStudies
@@ -28,6 +31,7 @@ from cognates.precompute.jobs.job import Job, in_order
 from cognates.precompute.jobs.match import Match
 from cognates.precompute.jobs.quality import Quality
 from cognates.precompute.jobs.screen import Screen
+from cognates.precompute.jobs.simulate import Simulate
 from cognates.precompute.jobs.substitute import Substitute
 from cognates.precompute.jobs.sweeps import LOGIT_COUNTS, SEQUENCE_COUNTS, Sweeps
 from cognates.precompute.jobs.transport import Transport
@@ -125,25 +129,36 @@ class _Planner:
         return Fingerprints(family.subject(member, shard), sample, max(logits), tuple(sorted(sequences)), contexts)
 
     def introduce(self, family: Family, member: Member) -> Iterator[Job]:
-        yield Catalogue(member.name, family.name, family.members.index(member), member.weights, family.setting)
+        yield Catalogue(
+            member.name, family.name, family.members.index(member), member.weights, family.setting, bool(family.shards)
+        )
         if family.shards:
             yield Describe(family.subject(member, MAIN))
 
-    def within(self, family: Family, swept: bool) -> Iterator[Job]:
-        """First the pairs and their scores, then the verdicts, then the benchmark."""
-        pairs = [_Pair(self, family, *members) for members in _pairs_within(family)]
-        for pair in pairs:
-            yield from self.introduce(family, pair.a)
-            yield from self.introduce(family, pair.b)
-            yield Comparison(pair.search, "seed" if family.recipe else "family", family.name)
-            yield from pair.matches
-            if family.shards:
-                yield from (pair.scored(MAIN), pair.controls(MAIN, RANDOM), CaseStudies(pair.scored(MAIN)))
-                yield Transport(pair.search, self.transport)
+    def first_look(self, family: Family, a: Member, b: Member) -> Iterator[Job]:
+        """What the Pairs and Substitution pages need for two members."""
+        pair = _Pair(self, family, a, b)
+        yield from (*self.introduce(family, a), *self.introduce(family, b))
+        yield Comparison(pair.search, "seed" if family.recipe else "family", family.name)
+        yield from pair.matches
+        if family.shards:
+            yield from (pair.scored(MAIN), pair.controls(MAIN, RANDOM), CaseStudies(pair.scored(MAIN)))
+            yield Transport(pair.search, self.transport)
+
+    def ladder(self, family: Family) -> Iterator[Job]:
+        """Every member, its quality and, if they differ in width, their ladder."""
         for member in family.members:
             yield from self.introduce(family, member)
-            if family.shards:
-                yield Quality(member.name, member.weights, family.shards[HELDOUT])
+        yield from ladders.family_ladder(family, self.scoring)
+        for member in family.members if family.shards else ():
+            yield Quality(member.name, member.weights, family.shards[HELDOUT])
+
+    def within(self, family: Family, swept: bool) -> Iterator[Job]:
+        """First the pairs and their scores, then the verdicts, then the benchmark."""
+        for members in _pairs_within(family):
+            yield from self.first_look(family, *members)
+        yield from self.ladder(family)
+        pairs = [_Pair(self, family, *members) for members in _pairs_within(family)]
         if not (pairs and family.shards):
             return
         scored = tuple(job for pair in pairs for job in (pair.scored(MAIN), pair.scored_back()))
@@ -239,7 +254,10 @@ def plan(study: Study, base: Path, download: bool = True) -> list[Job]:
         else PairFile(base / Path(user.pairs or "").expanduser())
         for user in study.matchers
     }
-    families = families_of(study, base, download)
+    families, model_ladders = families_of(study, base, download)
+    text_ladders = {
+        block.name: ladders.TextLadder.find(block, study, base, download) for block in study.ladders if not block.model
+    }
     for user in users.values():
         if isinstance(user, PairFile):
             user.check([(a.name, b.name) for family in families for a, b in _pairs_within(family)])
@@ -252,9 +270,24 @@ def plan(study: Study, base: Path, download: bool = True) -> list[Job]:
             f"With substitution.contexts under {FEWEST_CONTEXTS}, every feature's verdict will be 'untested'."
         )
     crossings = [(one, other, axis) for one, other in combinations(families, 2) if (axis := _axis(one, other))]
-    goals: list[Job] = []
+    goals: list[Job] = [Simulate(name, study.simulations.examples) for name in SCENARIOS] if study.simulations else []
+    # One pair and the ladders come before the long work, so that every main page has something early.
+    goals += [
+        job
+        for family in families[:1]
+        for pair in _pairs_within(family)[:1]
+        for job in planner.first_look(family, *pair)
+    ]
+    goals += [job for family in model_ladders for job in planner.ladder(family)]
     for family in families:
         goals += planner.within(family, family.block in swept)
         # While this family's model is still loaded.
         goals += [job for one, other, axis in crossings if other is family for job in planner.across(one, other, axis)]
-    return in_order(goals)
+    goals += [job for family in families + model_ladders for job in ladders.family_baselines(family)]
+    goals += [job for ladder in text_ladders.values() for job in ladder.jobs()]
+    goals += [one.against(text_ladders[one.block.against]) for one in text_ladders.values() if one.block.against]
+    jobs = in_order(goals)
+    names = Counter(job.name for job in jobs if isinstance(job, Catalogue))
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise InputError(f"Two dictionaries would be named '{repeated[0]}'. Rename the family or the folder.")
+    return jobs

@@ -22,7 +22,17 @@ from cognates.precompute.study import Study
 from cognates.precompute.wording import disk_size
 
 log = logging.getLogger("cognates")
-PACKAGES = ("cognates", "torch", "transformers", "transformer-lens", "sae-lens", "numpy", "scipy", "scikit-learn")
+PACKAGES = (
+    "cognates",
+    "torch",
+    "transformers",
+    "transformer-lens",
+    "sae-lens",
+    "sentence-transformers",
+    "numpy",
+    "scipy",
+    "scikit-learn",
+)
 
 
 class Outcome(NamedTuple):

@@ -13,11 +13,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from cognates.core.errors import InputError
 from cognates.core.matching.matchers import MATCHERS
 from cognates.core.matching.transport import Marginals
-from cognates.core.training.trainer import Architecture
+from cognates.core.training.trainer import Architecture, Recipe
 from cognates.precompute.sources.decoding import read_text
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Seed = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
 Name = Annotated[str, Field(min_length=1)]
 
 
@@ -44,27 +45,37 @@ class Text(Section):
     tokens: Count = 131_072  # in each of the main and held-out shards
 
 
-class Dictionaries(Section):
-    """One family: checkpoints to load, or seeds to train."""
+class Training(Section):
+    """What families and ladders share."""
 
-    name: Name = "dictionaries"
-    paths: list[Name] | None = Field(default=None, min_length=1)
     model: Name | None = None
     revision: Name | None = None
     hook: Name | None = None
     prepend_bos: bool | None = None
     tokens: Count | None = None  # instead of text.tokens
-    seeds: list[Annotated[int, Field(ge=0, lt=2**63, strict=True)]] = Field(default=[0, 1, 2], min_length=1)
-    architecture: Architecture = "topk"
-    width: Count = 2048
-    k: Count = 24
-    sparsity: Amount = 1.0
     train_tokens: Count = 400_000
     steps: Count = 2000
     batch: Count = 1024
     learning_rate: Annotated[Amount, Field(gt=0)] = 2e-3
     warmup: Annotated[int, Field(ge=0, strict=True)] = 0
     schedule: Literal["linear", "cosine"] = "linear"
+
+    def recipe(self, architecture: Architecture, width: int, k: int, sparsity: float = 1.0) -> Recipe:
+        return Recipe(
+            architecture, width, k, self.steps, self.batch, self.learning_rate, self.warmup, self.schedule, sparsity
+        )
+
+
+class Dictionaries(Training):
+    """One family: checkpoints to load, or seeds to train."""
+
+    name: Name = "dictionaries"
+    paths: list[Name] | None = Field(default=None, min_length=1)
+    seeds: list[Seed] = Field(default=[0, 1, 2], min_length=1)
+    architecture: Architecture = "topk"
+    width: Count = 2048
+    k: Count = 24
+    sparsity: Amount = 1.0
 
     @field_validator("architecture", mode="before")
     @classmethod
@@ -83,6 +94,58 @@ class Dictionaries(Section):
             raise ValueError(f"'{self.name}' repeats a seed. List each once.")
         if self.k > self.width and self.architecture in ("topk", "batchtopk", "matryoshka"):
             raise ValueError(f"'{self.name}' has k = {self.k}, over its width of {self.width}. Lower k.")
+
+
+class Ladder(Training):
+    """TopK dictionaries of growing width: on a language model, or on text embeddings."""
+
+    name: Name
+    widths: list[Count] = Field(min_length=1)
+    k: list[Count]  # one for each width
+    seed: Seed = 0
+    embedder: Name | None = None  # a sentence-transformers model, or the model to ask an endpoint for
+    endpoint: Name | None = None
+    dimension: Count | None = None  # of an endpoint's embeddings
+    prefix: str | None = None
+    embeddings: Name | None = None  # a .npy or Parquet file
+    corpus: Name | None = None  # instead of text.corpus
+    train_texts: Count = 100_000
+    texts: Count = 10_000  # to evaluate on
+    compared_width: Count | None = None
+    data_splits: list[Literal["topic", "random"]] = []
+    topic_field: Name = "topic"
+    against: Name | None = None  # another ladder of embeddings
+
+    def recipes(self) -> list[Recipe]:
+        return [self.recipe("topk", width, k) for width, k in zip(self.widths, self.k, strict=True)]
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        compared = bool(self.data_splits or self.against)
+        for_texts = {"endpoint", "dimension", "prefix", "corpus", "data_splits", "against"} & self.model_fields_set
+        rules = {
+            "needs exactly one of model, embedder and embeddings": [self.model, self.embedder, self.embeddings].count(
+                None
+            )
+            == 2,
+            "needs a hook": self.hook or not self.model,
+            f"reads a language model, so it takes no {', '.join(sorted(for_texts))}": not (self.model and for_texts),
+            "needs the endpoint's model as embedder, and its dimension": not self.endpoint
+            or (self.embedder and self.dimension),
+            "needs its widths in growing order": self.widths == sorted(set(self.widths)),
+            "needs one k for each width, and none over its width": len(self.k) == len(self.widths)
+            and all(k <= width for k, width in zip(self.k, self.widths, strict=True)),
+            "needs a compared_width among its widths, below the largest": not compared
+            or self.compared_width in self.widths[:-1],
+            "lists a data split twice": len(set(self.data_splits)) == len(self.data_splits),
+        }
+        if broken := [rule for rule, kept in rules.items() if not kept]:
+            raise ValueError(f"'{self.name}' {broken[0]}. Correct that.")
+        return self
+
+
+class Simulations(Section):
+    examples: Annotated[int, Field(ge=1024, strict=True)] = 1_000_000
 
 
 class Matching(Section):
@@ -146,7 +209,9 @@ class Study(Section):
     weights_only: bool = False
     text: Text = Text()
     defaults: Dictionaries = Field(Dictionaries(), exclude=True)
-    dictionaries: list[Dictionaries] = Field(min_length=1)
+    dictionaries: list[Dictionaries] = []
+    ladders: list[Ladder] = []
+    simulations: Simulations | None = None
     matching: Matching = Matching()
     matchers: list[UserMatcher] = []
     substitution: Substitution = Substitution()
@@ -157,7 +222,24 @@ class Study(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         families, methods = [block.name for block in self.dictionaries], [user.name for user in self.matchers]
-        for what, names in (("dictionaries", families), ("matchers", methods)):
+        if not (self.dictionaries or self.ladders or self.simulations):
+            raise ValueError("there is nothing to do. Add [[dictionaries]], [[ladders]] or [simulations].")
+        if self.weights_only and self.ladders:
+            raise ValueError("weights_only has no text on which to train [[ladders]]. Drop one or the other.")
+        embedded = {ladder.name: ladder for ladder in self.ladders if not ladder.model}
+        for ladder in self.ladders:
+            others = [
+                name
+                for name, other in embedded.items()
+                if other is not ladder and ladder.compared_width in other.widths
+            ]
+            if ladder.against and ladder.against not in others:
+                raise ValueError(
+                    f"'{ladder.name}' is set against '{ladder.against}'. Name another ladder of embeddings "
+                    f"that has the width {ladder.compared_width}."
+                )
+        blocks = families + [ladder.name for ladder in self.ladders]
+        for what, names in (("dictionaries]] or [[ladders", blocks), ("matchers", methods)):
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise ValueError(f"two [[{what}]] are named '{repeated[0]}'. Give each its own name.")
         for block in self.dictionaries:
@@ -175,12 +257,21 @@ class Study(Section):
 
 
 def _overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Sections merge key by key, and a `dictionaries` table applies to every family."""
+    """Sections merge key by key, and a table applies to every block of a list, or to the one it names."""
     merged = dict(base)
     for key, value in changes.items():
         old = merged.get(key)
         if isinstance(value, dict) and isinstance(old, list):
-            merged[key] = [block | value if isinstance(block, dict) else block for block in old]
+            names = [block.get("name") for block in old if isinstance(block, dict)]
+            shared = {name: item for name, item in value.items() if not (isinstance(item, dict) and name in names)}
+            merged[key] = [
+                block
+                | shared
+                | (value[block["name"]] if str(block.get("name")) in value.keys() - shared.keys() else {})
+                if isinstance(block, dict)
+                else block
+                for block in old
+            ]
         else:
             merged[key] = old | value if isinstance(value, dict) and isinstance(old, dict) else value
     return merged
@@ -212,7 +303,7 @@ def parse_study(settings: Mapping[str, Any], origin: str) -> Study:
 
 
 def read_study(path: Path, quick: bool = False, model: str | None = None) -> Study:
-    """`model` replaces the model of every family."""
+    """`model` replaces every language model, and leaves out the ladders of embedding models."""
     try:
         settings = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
@@ -222,5 +313,6 @@ def read_study(path: Path, quick: bool = False, model: str | None = None) -> Stu
             raise InputError(f"{path} has no [quick] section. Add one, or drop --quick.")
         settings = _overlaid(settings, settings["quick"]) | {"rough": True}
     if model:
-        settings = _overlaid(settings, {"dictionaries": {"model": model}})
+        settings["ladders"] = [ladder for ladder in settings.get("ladders", []) if "model" in ladder]
+        settings = _overlaid(settings, {"dictionaries": {"model": model}, "ladders": {"model": model}})
     return parse_study(settings, str(path))

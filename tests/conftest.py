@@ -1,9 +1,12 @@
+import json
 import signal
 import sys
+from itertools import islice
 from typing import NamedTuple
 
 import pytest
 
+from cognates.precompute.sources.corpus import find_corpus
 from support import tiny
 
 
@@ -24,6 +27,30 @@ def study(tmp_path_factory, model, corpus):
     """Three seeds through the whole benchmark, in a folder whose name is awkward for SQL and globs."""
     out = tmp_path_factory.mktemp("study") / "it's [a]=study"
     return tiny.run_study(tiny.settings(model, corpus), out)[0]
+
+
+@pytest.fixture(scope="session")
+def ladder_settings(tmp_path_factory, model, corpus):
+    folder = tmp_path_factory.mktemp("embedders")
+    glosses = islice(find_corpus("glosses").records("topic"), 0, None, 25)
+    (folder / "texts.jsonl").write_text("".join(json.dumps(gloss._asdict()) + "\n" for gloss in glosses))
+    first, second = (
+        {"embedder": str(tiny.save_embedder(folder / name, seed)), "corpus": str(folder / "texts.jsonl")}
+        for seed, name in enumerate(("one", "two"))
+    )
+    stream = {"model": str(model), "hook": tiny.HOOK, "widths": [8, 24, 64], "k": [2, 3, 4], "train_tokens": 8192}
+    ladders = [
+        tiny.ladder("stream", **stream),
+        tiny.ladder("texts", **first, compared_width=16, data_splits=["topic", "random"], against="other"),
+        tiny.ladder("other", **second, widths=[16], k=[4]),
+    ]
+    return tiny.settings(model, corpus, dictionaries=[], ladders=ladders, simulations={"examples": 8192})
+
+
+@pytest.fixture(scope="session")
+def ladder_study(tmp_path_factory, ladder_settings):
+    """A ladder on a language model, two on embeddings, and the simulations."""
+    return tiny.run_study(ladder_settings, tmp_path_factory.mktemp("ladders"))[0]
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import typer
 
 from cognates.app.cli import app
 from cognates.precompute.store.schemas import TABLES
-from cognates.precompute.study import Section, Study, parse_study
+from cognates.precompute.study import Section, Training, parse_study
 from support import tiny
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -46,9 +46,9 @@ def test_the_example_study_is_valid_and_its_matchers_run(saes, tmp_path):
 
 def test_every_table_column_key_and_flag_is_documented():
     assert {name for table in TABLES.values() for name in table.schema.names} | set(TABLES) <= quoted("tables.md")
-    assert {key for section in (Study, *Section.__subclasses__()) for key in section.model_fields} <= quoted(
-        "study-files.md"
-    ) | {"matchers", "function", "pairs"}
+    assert {
+        key for section in (*Section.__subclasses__(), *Training.__subclasses__()) for key in section.model_fields
+    } <= quoted("study-files.md") | {"matchers", "function", "pairs"}
     usage = (DOCS / "commands.md").read_text(encoding="utf-8")
     for name, command in typer.main.get_command(app).commands.items():
         line = re.search(rf"    cognates {name} .*?(?=\n    cognates|\n\n)", usage, re.S)[0]

@@ -8,7 +8,7 @@ from cognates.precompute.store.reader import StudyReader
 
 def families(study: StudyReader) -> list[str]:
     """In the study's own order."""
-    blocks = [block["name"] for block in study.manifest.settings.get("dictionaries", [])]
+    blocks = [block["name"] for key in ("dictionaries", "ladders") for block in study.manifest.settings.get(key, [])]
     found = study.sql("SELECT DISTINCT family FROM dictionaries ORDER BY family").family
     return sorted(found, key=lambda name: blocks.index(name) if name in blocks else len(blocks))
 
@@ -76,6 +76,14 @@ def verdict_counts(study: StudyReader) -> pd.DataFrame:
             count(*) FILTER (verdict = 'dead') AS dead
         FROM verdicts JOIN dictionaries USING (dictionary)
         GROUP BY dictionary, family, place ORDER BY list_position(?::VARCHAR[], family), place""",
+        [families(study)],
+    )
+
+
+def stable_counts(study: StudyReader) -> pd.DataFrame:
+    return study.sql(
+        """SELECT dictionary, threshold, stable, total FROM stability JOIN dictionaries USING (dictionary)
+        WHERE threshold = 0.7 ORDER BY list_position(?::VARCHAR[], family), width""",
         [families(study)],
     )
 

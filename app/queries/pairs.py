@@ -100,7 +100,8 @@ def suggested_pair(study: StudyReader, source: str, target: str, a: int | None) 
     found = study.sql(
         """WITH either_way AS (
             SELECT source, target, feature_a, feature_b, method, rank FROM matches
-            UNION ALL SELECT target, source, feature_b, feature_a, method, rank FROM matches)
+            UNION ALL SELECT target, source, feature_b, feature_a, method, rank FROM matches
+            UNION ALL SELECT source, target, parent, child, 'split', -cosine FROM splits)
         SELECT feature_a, feature_b FROM either_way LEFT JOIN features ON dictionary = source AND feature = feature_a
         WHERE source = $source AND target = $target AND ($a IS NULL OR feature_a = $a)
         ORDER BY method <> 'greedy', regexp_full_match(tokens[1], ' \\w{5,}') DESC NULLS LAST, rank LIMIT 1""",

@@ -5,7 +5,7 @@ import streamlit as st
 
 from cognates.app.figures.style import method_name
 from cognates.app.queries import overview, pairs
-from cognates.app.widgets import cards, choices, notices, tokens
+from cognates.app.widgets import cards, choices, notices, tables
 from cognates.app.widgets.cards import decimal
 from cognates.app.widgets.notices import HELP
 from cognates.precompute.store.reader import StudyReader
@@ -13,11 +13,6 @@ from cognates.precompute.store.reader import StudyReader
 
 def _table(table: pd.DataFrame, key: str) -> None:
     """A click puts the row's pair in the URL."""
-
-    def clicked() -> None:
-        for row, _ in st.session_state[key].selection.cells:
-            choices.remember(a=table.feature_a[row], b=table.feature_b[row])
-
     columns = {
         "rank": "Rank",
         "feature_a": "A",
@@ -27,19 +22,7 @@ def _table(table: pd.DataFrame, key: str) -> None:
         **{name: decimal(cards.SCORE_NAMES[name], HELP[name]) for name in ("cosine", "recovery", "swap", "alpha")},
         "cost": decimal("Cost", HELP["cost"]),
     }
-    shown = table[list(columns)].dropna(axis=1, how="all")
-    for name in {"tokens_a", "tokens_b"} & set(shown):
-        shown[name] = shown[name].map(tokens.listed)
-    st.dataframe(
-        shown,
-        column_config=columns,
-        hide_index=True,
-        height=283,
-        placeholder="",
-        key=key,
-        on_select=clicked,
-        selection_mode="single-cell",
-    )
+    tables.clickable(table, columns, key, lambda row: choices.remember(a=row.feature_a, b=row.feature_b))
 
 
 def _detail(study: StudyReader, source: str, target: str, default: tuple[int, int]) -> None:

@@ -73,8 +73,11 @@ def _scores(result: Result) -> None:
     ]
     if result.random:
         shown += [("Random partner's R", "recovery", result.random), ("Random partner's swap", "swap", result.random)]
-    for column, (label, name, score) in zip(st.columns(5), shown, strict=False):
+    columns = st.columns(5 + (result.group_swap is not None))
+    for column, (label, name, score) in zip(columns, shown, strict=False):
         column.metric(label, figure(getattr(score, name)), help=HELP[name])
+    if result.group_swap is not None:
+        columns[-1].metric("All children's swap", figure(result.group_swap), help=HELP["swap_children"])
     partner = f" The random partner is B's feature {result.random.feature_b}." if result.random else ""
     st.caption(f"Pooled over the {result.score.contexts} position(s) where A fires.{partner}")
     cards.flag_alpha(result.score.alpha)
@@ -82,6 +85,10 @@ def _scores(result: Result) -> None:
 
 def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) -> None:
     st.subheader("Live, on your text", anchor=False)
+    if children := choices.numbers_from_url("children", int(other.width) - 1):
+        st.caption(
+            f"A split: A is also replaced by its children together, B's features {', '.join(map(str, children))}."
+        )
     text = choices.submitted_text("Text", "text", "Run the swap", _PER_RUN)
     if not text:
         _offer_texts(study, one.dictionary, a)
@@ -89,11 +96,14 @@ def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) 
     with st.spinner("Running the model. The first test also loads it."):
         site = one.model, one.revision if pd.notna(one.revision) else None, one.hook, bool(one.prepend_bos)
         test = _live_test(study.root, (one.path, other.path), (one.dictionary, other.dictionary), site)
-        result = test.run(a, b, text, pairs.live_features(study, other.dictionary))
+        result = test.run(a, b, text, pairs.live_features(study, other.dictionary), children)
     fired = {"A": result.activations_a, "B": result.activations_b}
+    if children:
+        fired["A child"] = result.activations_group
     st.html(
         tokens.lines(
-            (f"{side} fires", tokens.shaded(result.tokens, values, max(values), side)) for side, values in fired.items()
+            (f"{side} fires", tokens.shaded(result.tokens, values, max(values), "A" if side == "A" else "B"))
+            for side, values in fired.items()
         )
     )
     if result.score.alpha is None:
@@ -129,15 +139,20 @@ def draw(study: StudyReader) -> None:
         return
     columns = st.columns([3, 2, 3, 2])
     with columns[0]:
-        source = choices.option("Dictionary A, ablated", "source", sources, clears=("target", "a", "b", *_PER_RUN))
+        source = choices.option(
+            "Dictionary A, ablated", "source", sources, clears=("target", "a", "b", "children", *_PER_RUN)
+        )
     with columns[2]:
         target = choices.option(
-            "Dictionary B, standing in", "target", overview.swappable(dictionaries, source), clears=("b", *_PER_RUN)
+            "Dictionary B, standing in",
+            "target",
+            overview.swappable(dictionaries, source),
+            clears=("b", "children", *_PER_RUN),
         )
     one, other = dictionaries.loc[source], dictionaries.loc[target]
     with columns[1]:
         default = pairs.suggested_pair(study, source, target, None)[0]
-        a = choices.number("Feature of A", "a", int(one.width) - 1, default, ("b", *_PER_RUN))
+        a = choices.number("Feature of A", "a", int(one.width) - 1, default, ("b", "children", *_PER_RUN))
     with columns[3]:
         b = choices.number(
             "Feature of B", "b", int(other.width) - 1, pairs.suggested_pair(study, source, target, a)[1], _PER_RUN

@@ -45,16 +45,10 @@ def _plan(study: StudyReader, compared: pd.Series, top: int, role: str | None) -
         st.info("No feature has this role.")
         return
     st.caption("Each row shows where one feature's mass goes. Drag to zoom, and click a cell to open that pair.")
-    picked = st.plotly_chart(
-        plan_heatmap(features, cells),
-        on_select="rerun",
-        selection_mode="points",
-        key=f"plan-{(source, target, top, role)}",
-    )
-    for point in picked.selection.points:
-        if point.get("customdata"):
-            a, b = point["customdata"]
-            choices.go_to("pairs", source=source, target=target, method="sinkhorn", a=a, b=b)
+    key = f"plan-{(source, target, top, role)}"
+    st.plotly_chart(plan_heatmap(features, cells), on_select="rerun", selection_mode="points", key=key)
+    for a, b in choices.clicked_points(key):
+        choices.go_to("pairs", source=source, target=target, method="sinkhorn", a=a, b=b)
 
 
 def _heatmaps(study: StudyReader, family: str) -> None:

@@ -26,8 +26,8 @@ def decimal(label: str, help_: str | None = None, style: str = "%.3f") -> Any:
     return st.column_config.NumberColumn(label, help=help_, format=style)
 
 
-def feature(study: StudyReader, dictionary: str, number: int, side: str) -> None:
-    st.markdown(f"##### {side}: {literal(dictionary)}, feature {number}")
+def feature(study: StudyReader, dictionary: str, number: int, side: str | None = None) -> None:
+    st.markdown(f"##### {f'{side}: ' if side else ''}{literal(dictionary)}, feature {number}")
     found = pairs.feature(study, dictionary, number)
     if found is None or pd.isna(found.firings):
         notices.missing(study, "examples")
@@ -40,11 +40,17 @@ def feature(study: StudyReader, dictionary: str, number: int, side: str) -> None
         verdict = _VERDICTS.get(
             found.verdict, f"Its partner passes in {figure(found.passed, 0)} of {found.others} other dictionaries."
         )
-    st.caption(f"Fires on {found.frequency:.2%} of tokens ({found.firings:,} times). {verdict}")
-    rows = [("promotes", tokens.chips(found.promoted)), ("suppresses", tokens.chips(found.suppressed))]
+    of_texts = found.promoted is None  # an embedding model has no next token to promote
+    unit = "texts" if of_texts else "tokens"
+    st.caption(f"Fires on {found.frequency:.2%} of {unit} ({found.firings:,} times). {verdict}")
+    lists = {"words": found.tokens} if of_texts else {"promotes": found.promoted, "suppresses": found.suppressed}
+    rows = [(label, tokens.chips(values)) for label, values in lists.items()]
     for example in pairs.examples(study, dictionary, number).to_dict("records"):
         rows.append(
-            (f"{example['activation']:.2f}", tokens.shaded(example["tokens"], example["activations"], found.peak, side))
+            (
+                f"{example['activation']:.2f}",
+                tokens.shaded(example["tokens"], example["activations"], found.peak, side or "A"),
+            )
         )
     st.html(tokens.lines(rows))
 
@@ -81,7 +87,7 @@ def quality(dictionaries: pd.DataFrame) -> None:
         "model": "Model",
         "hook": "Hook",
     }
-    if len(sites := dictionaries[["model", "hook"]].dropna().drop_duplicates()) == 1:
+    if len(sites := dictionaries[["model", "hook"]].drop_duplicates()) == 1 and sites.notna().all(axis=None):
         st.caption(literal(f"All read {sites.model.iloc[0]} at {sites.hook.iloc[0]}."))
         del columns["model"], columns["hook"], columns["layer"]
     st.dataframe(

@@ -1,6 +1,6 @@
 """Inputs whose value lives in the URL, so that every view can be sent to someone else."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -33,6 +33,13 @@ def _refuse(name: str, default: object) -> None:
     )
 
 
+def one_of(name: str, options: Sequence[str], default: str) -> str:
+    if (value := st.query_params.get(name, default)) in options:
+        return value
+    _refuse(name, default)
+    return default
+
+
 def option(
     label: str,
     name: str,
@@ -44,10 +51,7 @@ def option(
 ) -> str:
     """Buttons read Markdown, so they are only for options that the page itself names."""
     default = default if default is not None and default in options else options[0]
-    value = st.query_params.get(name, default)
-    if value not in options:
-        _refuse(name, default)
-        value = default
+    value = one_of(name, options, default)
     if buttons:
         st.segmented_control(label, options, required=True, label_visibility="collapsed", **_bound(name, value, clears))
     else:
@@ -64,6 +68,28 @@ def from_url(name: str, low: Number, high: Number, default: Number) -> Number:
         pass
     _refuse(name, default)
     return default
+
+
+def feature_from_url(names: tuple[str, str], widths: Mapping[str, int], default: tuple[str, int]) -> tuple[str, int]:
+    """(dictionary, feature), from the two parameters named."""
+    dictionary = one_of(names[0], list(widths), default[0])
+    last = int(widths[dictionary]) - 1
+    return dictionary, from_url(names[1], 0, last, default[1] if dictionary == default[0] else 0)
+
+
+def numbers_from_url(name: str, high: int) -> list[int]:
+    parts = st.query_params.get(name, "").split(",")
+    if all(part.isdecimal() and len(part) < 10 and int(part) <= high for part in parts):
+        return sorted(set(map(int, parts)))
+    if parts != [""]:
+        _refuse(name, "none")
+    return []
+
+
+def clicked_points(key: str) -> list[tuple[int, int]]:
+    """The custom data, two whole numbers each, of a chart's selected points."""
+    found = (point.get("customdata") for point in st.session_state[key].selection.points)
+    return [(int(data[0]), int(data[1])) for data in found if data]
 
 
 def number(label: str, name: str, high: int, default: int, clears: Sequence[str] = ()) -> int:

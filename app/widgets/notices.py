@@ -16,6 +16,9 @@ HELP = {
     "cosine": "Between the two decoder directions.",
     "cost": "The composite of direction, activation and support: 0 for identical features.",
     "correspondence": "The mass that transport moves between real features, each unit worth 1 minus its cost.",
+    "swap_children": "The share of the parent's effect that all its children restore, each firing by itself.",
+    "swap_best_child": "The same for the one child that did best on the main text.",
+    "retention": "The highest threshold at which it appears in every larger dictionary.",
     "pw_mcc": "Mean absolute cosine under the best one-to-one assignment.",
 }
 
@@ -31,14 +34,21 @@ def figure(value: float | None, digits: int = 3) -> str:
 
 
 def missing(
-    study: StudyReader, what: str, cure: str = "Run `cognates compare` on two SAEs of one model and hook."
+    study: StudyReader,
+    what: str,
+    cure: str = "Run `cognates compare` on two SAEs of one model and hook.",
+    needs_text: bool = True,
 ) -> None:
     """Say why a table is not there, and what makes it."""
     if read_heartbeat(study.root):
         st.info(f"Still computing {what}. This page fills as jobs finish.")
-    elif study.manifest.settings.get("weights_only"):
+    elif needs_text and study.manifest.settings.get("weights_only"):
         st.info(f"This study compares weights only. For {what}, run `cognates compare` without `--weights-only`.")
     elif any(job.state != "done" for job in study.manifest.jobs):
         st.info(f"The run stopped before {what}. Run the same command again: finished jobs are kept.")
     else:
         st.info(f"This study does not include {what}. {cure}")
+
+
+def missing_ladder(study: StudyReader) -> None:
+    missing(study, "a ladder", "Run `cognates compare` on SAEs of different widths.", needs_text=False)

@@ -37,8 +37,8 @@ def cosines(a: Features, b: Features, rows: np.ndarray, columns: np.ndarray) -> 
     return out.clip(-1, 1)
 
 
-def _nearest(
-    a: Features, b: Features, count: int, absolute: bool, device: str
+def nearest(
+    a: Features, b: Features, count: int, absolute: bool = False, device: str = "cpu"
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(feature of a, feature of b, cosine) for the `count` nearest to each live feature of a."""
     left, right = (torch.from_numpy(side.directions[side.live]).float().to(device) for side in (a, b))
@@ -53,7 +53,7 @@ def _nearest(
 
 
 def by_direction(a: Features, b: Features, count: int, absolute: bool = False, device: str = "cpu") -> Candidates:
-    forward, backward = _nearest(a, b, count, absolute, device), _nearest(b, a, count, absolute, device)
+    forward, backward = nearest(a, b, count, absolute, device), nearest(b, a, count, absolute, device)
     rows, columns = np.concatenate([forward[0], backward[1]]), np.concatenate([forward[1], backward[0]])
     keep, _ = distinct_pairs(rows, columns)
     cosine = np.concatenate([forward[2], backward[2]])[keep]
@@ -63,7 +63,7 @@ def by_direction(a: Features, b: Features, count: int, absolute: bool = False, d
 def by_activation(a: Features, b: Features, count: int) -> Candidates:
     """Nearest by shared firings, for dictionaries of different layers or models."""
 
-    def nearest(one: Features, other: Features) -> np.ndarray:
+    def sharing(one: Features, other: Features) -> np.ndarray:
         found = []
         for block, jaccard in jaccard_blocks(one, other):
             values, picks = torch.from_numpy(jaccard).topk(min(count, other.width), sorted=False)
@@ -71,7 +71,7 @@ def by_activation(a: Features, b: Features, count: int) -> Candidates:
             found.append(np.stack([rows + block.start, picks.numpy()[rows, places]]))
         return np.concatenate(found, axis=1)
 
-    rows, columns = np.concatenate([nearest(a, b), nearest(b, a)[::-1]], axis=1)
+    rows, columns = np.concatenate([sharing(a, b), sharing(b, a)[::-1]], axis=1)
     keep, _ = distinct_pairs(rows, columns)
     return _measured(a, b, rows[keep], columns[keep], None)
 

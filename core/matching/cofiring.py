@@ -16,7 +16,7 @@ class Cofiring(NamedTuple):
     jaccard: np.ndarray  # similarity of the sets of tokens
 
 
-def _products(a: sparse.csc_array, b: sparse.csc_array, binary: bool) -> Iterator[tuple[slice, np.ndarray]]:
+def products(a: sparse.csc_array, b: sparse.csc_array, binary: bool) -> Iterator[tuple[slice, np.ndarray]]:
     """Blocks of a.T @ b. With `binary`, the counts of shared firings."""
     left, right = a.T.astype(np.float64), b.tocsr().astype(np.float64)
     if binary:
@@ -29,7 +29,7 @@ def _products(a: sparse.csc_array, b: sparse.csc_array, binary: bool) -> Iterato
 
 def jaccard_blocks(a: Features, b: Features) -> Iterator[tuple[slice, np.ndarray]]:
     """(features of a, their Jaccard similarity with every feature of b)."""
-    for block, both in _products(a.index, b.index, binary=True):
+    for block, both in products(a.index, b.index, binary=True):
         yield block, both / np.maximum(a.firings[block, None] + b.firings - both, 1)
 
 
@@ -37,7 +37,7 @@ def cofiring(a: Features, b: Features, rows: np.ndarray, columns: np.ndarray) ->
     """For the pairs (rows[n], columns[n]) of live features."""
     both, product = np.zeros((2, len(rows)))
     for sums, binary in ((both, True), (product, False)):
-        for block, dense in _products(a.index, b.index, binary):
+        for block, dense in products(a.index, b.index, binary):
             here = np.flatnonzero((rows >= block.start) & (rows < block.stop))
             sums[here] = dense[rows[here] - block.start, columns[here]]
     either = a.firings[rows] + b.firings[columns] - both

@@ -8,6 +8,7 @@
 makes two more dense products for each weight matrix; `make bench` measures the difference.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -30,6 +31,9 @@ class Codes(NamedTuple):
     values: Tensor
 
 
+Selection = Callable[[Tensor, int], Codes]
+
+
 def top_per_row(pre: Tensor, k: int) -> Codes:
     """The positive ones among each row's k largest."""
     batch, width = pre.shape
@@ -45,6 +49,12 @@ def top_per_row(pre: Tensor, k: int) -> Codes:
         latents = pool.gather(1, picks)
     rows, columns = (values > 0).nonzero(as_tuple=True)
     return Codes(rows, latents[rows, columns], values[rows, columns])
+
+
+def top_by_magnitude(pre: Tensor, k: int) -> Codes:
+    """Each row's k largest of either sign. Exact-recovery theory assumes such codes."""
+    rows, latents, _ = top_per_row(pre.abs(), k)
+    return Codes(rows, latents, pre[rows, latents])
 
 
 def top_per_batch(pre: Tensor, k: int) -> Codes:
@@ -74,13 +84,13 @@ def _weighted_sums(table: Tensor, picks: Tensor, starts: Tensor, weights: Tensor
 
 
 def gradients(
-    weights: Weights, x: Tensor, k: int, per_batch: bool, dead: Tensor, aux_k: int, aux_weight: float
+    weights: Weights, x: Tensor, k: int, select: Selection, dead: Tensor, aux_k: int, aux_weight: float
 ) -> tuple[Weights, Codes]:
     """The loss's gradient for a batch [batch, d]. `dead` lists the dead latents' numbers."""
     batch, width = len(x), len(weights.encoder)
     centred = x - weights.bias
     pre = torch.addmm(weights.encoder_bias, centred, weights.encoder.T)  # [batch, m]
-    codes = (top_per_batch if per_batch else top_per_row)(pre, k)
+    codes = select(pre, k)
     rows, latents, values = codes
     row_starts = _starts(rows, batch)
     error = _weighted_sums(weights.decoder, latents, row_starts, values) - centred

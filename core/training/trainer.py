@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from cognates.core.seeds import derive_seed, generator
-from cognates.core.training.step import Weights, gradients
+from cognates.core.training.step import Selection, Weights, gradients, top_per_batch, top_per_row
 
 Architecture = Literal["topk", "batchtopk", "relu", "jumprelu", "gated", "matryoshka"]
 SAMPLE_ROWS = 16_384  # for the input's centre and scale, and for calibrating a threshold
@@ -81,6 +81,7 @@ def train(
     seed: int,
     device: str = "cpu",
     advance: Callable[[float], None] = lambda share: None,
+    select: Selection | None = None,
 ) -> Weights:
     """Fit TopK or BatchTopK weights to rows [n, d], in the rows' own scale."""
     dimension = rows.shape[1]
@@ -91,12 +92,12 @@ def train(
     weights = Weights(decoder * 0.3, decoder.new_zeros(recipe.width), decoder, centre / scale)
     optimiser = torch.optim.Adam(weights, lr=recipe.learning_rate, fused=True)
     last_fired = torch.zeros(recipe.width, dtype=torch.int64, device=device)
-    per_batch = recipe.architecture == "batchtopk"
+    select = select or (top_per_batch if recipe.architecture == "batchtopk" else top_per_row)
 
     for step, x in zip(range(recipe.steps), batches(rows, recipe.batch, seed, device), strict=False):
         dead = (step - last_fired > recipe.dead_after).nonzero()[:, 0]
         grads, codes = gradients(
-            weights, x.div_(scale), recipe.k, per_batch, dead, max(1, dimension // 2), recipe.aux_weight
+            weights, x.div_(scale), recipe.k, select, dead, max(1, dimension // 2), recipe.aux_weight
         )
         last_fired[codes.latents] = step
         # The part along a decoder row is undone by renormalising, and would only mislead Adam.

@@ -1,26 +1,25 @@
 """Cache the model's stream at a hook, one row for each counted token."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from cognates.core.causal.model import Site
 from cognates.core.errors import InputError
-from cognates.precompute.jobs.job import FLOPS, Job, Work
+from cognates.precompute.jobs.job import FLOPS, Work
 from cognates.precompute.jobs.tokens import Tokens
+from cognates.precompute.jobs.vectors import Vectors
 from cognates.precompute.sources.hooks import Hook
 from cognates.precompute.sources.language_model import LanguageModel, load_model
-from cognates.precompute.sources.passages import TRAIN
 from cognates.precompute.store.schemas import Rows
 
 BATCH_TOKENS = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class Activations(Job):
-    area = "activations"
-
+class Activations(Vectors):
     tokens: Tokens
     hook: Hook
 
@@ -29,9 +28,31 @@ class Activations(Job):
         return f"Run the model on the {self.tokens.part} text, to {self.hook.name}"
 
     @property
-    def _dtype(self) -> np.dtype:
-        # Evaluation rows stay exact, so that stored activations are those that the live test finds.
-        return np.dtype(np.float16 if self.tokens.part == TRAIN else np.float32)
+    def part(self) -> str:
+        return self.tokens.part
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.tokens.count, self.tokens.model.dimension
+
+    @property
+    def origin(self) -> tuple[object, ...]:
+        return self.tokens.model.content, self.hook.name, self.tokens.corpus.content, self.tokens.count
+
+    @property
+    def place(self) -> str:
+        return f"layer{self.hook.layer}"
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        model = self.tokens.model
+        return {
+            "model_name": model.name,
+            "model_from_pretrained_kwargs": {"revision": model.revision} if model.revision else {},
+            "hook_name": self.hook.name,
+            "prepend_bos": self.tokens.prepend_bos,
+            "context_size": self.tokens.context,
+        }
 
     def block_seconds(self, blocks: int) -> float:
         """For one token through this many blocks."""
@@ -45,37 +66,28 @@ class Activations(Job):
     def seconds(self) -> float:
         return self.tokens.count * self.block_seconds(self.hook.layer + 1)
 
-    @property
-    def bytes(self) -> int:
-        return self.tokens.count * self.tokens.model.dimension * self._dtype.itemsize
-
-    def rows(self, work: Work) -> np.ndarray:
-        return np.load(work.folder(self) / "rows.npy", mmap_mode="r")
-
     def model(self, work: Work) -> LanguageModel:
         return load_model(self.tokens.model, work.device)
 
     def site(self, work: Work) -> Site:
         return self.model(work).site(self.hook, self.tokens.context)
 
-    def run(self, work: Work) -> Iterable[Rows]:
-        model, (tokens, places) = self.model(work), self.tokens.shard(work)
+    def _blocks(self, model: LanguageModel, tokens: np.ndarray, places: np.ndarray) -> Iterator[np.ndarray]:
         length = tokens.shape[1]
         size = max(1, BATCH_TOKENS // length)
-        header = {"descr": self._dtype.str, "fortran_order": False, "shape": (len(places), model.source.dimension)}
-        # Written, not mapped: a full disk is then an error instead of a crash.
-        with (work.out / "rows.npy").open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, header)
-            for start in range(0, len(tokens), size):
-                low, high = np.searchsorted(places, [start * length, (start + size) * length])
-                stream = model.stream(tokens[start : start + size], self.hook).flatten(0, 1)
-                with np.errstate(over="ignore"):
-                    block = stream[places[low:high] - start * length].cpu().numpy().astype(self._dtype)
-                if not np.isfinite(block).all():
-                    raise InputError(
-                        f"{model.source.name} gives activations at {self.hook.name} that are not finite in "
-                        f"{self._dtype}. Check the model's weights, or use an earlier layer."
-                    )
-                file.write(block.tobytes())
-                work.advance(high / len(places))
+        for start in range(0, len(tokens), size):
+            low, high = np.searchsorted(places, [start * length, (start + size) * length])
+            stream = model.stream(tokens[start : start + size], self.hook).flatten(0, 1)
+            with np.errstate(over="ignore"):
+                block = stream[places[low:high] - start * length].cpu().numpy().astype(self.dtype)
+            if not np.isfinite(block).all():
+                raise InputError(
+                    f"{model.source.name} gives activations at {self.hook.name} that are not finite in "
+                    f"{self.dtype}. Check the model's weights, or use an earlier layer."
+                )
+            yield block
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        tokens, places = self.tokens.shard(work)
+        self.write(work, len(places), self._blocks(self.model(work), tokens, places))
         return ()

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cognates.core.errors import InputError
 from cognates.core.features import Features
 from cognates.core.matching.assignment import pw_mcc
 from cognates.core.matching.candidates import Candidates, by_activation, by_direction
@@ -51,7 +50,7 @@ class Search(Job):
 
     def sides(self, work: Work) -> tuple[Features, Features]:
         """Both dictionaries on the same tokens."""
-        a, b = self.a.features(work), self.b.features(work)
+        a, b = self.a.live_features(work), self.b.live_features(work)
         if self.a.index is None or self.a.activations.tokens.key == self.b.activations.tokens.key:
             return a, b
         first, second = (side.activations.tokens.anchors(work) for side in (self.a, self.b))
@@ -66,9 +65,6 @@ class Search(Job):
 
     def run(self, work: Work) -> Iterable[Rows]:
         a, b = self.sides(work)
-        for subject, side in ((self.a, a), (self.b, b)):
-            if not len(side.live):
-                raise InputError(f"Every feature of {subject.name} is dead. Check its weights, model and hook.")
         if self.directions:
             found = by_direction(a, b, self.neighbours, self.absolute, work.device)
         else:

@@ -27,7 +27,8 @@ class Catalogue(Job):
     family: str
     place: int  # within its family
     weights: Weights
-    setting: Setting | None  # None when only weights are compared
+    setting: Setting | None  # None without a language model
+    described: bool = True  # whether another job lists its features
 
     @property
     def label(self) -> str:
@@ -51,5 +52,5 @@ class Catalogue(Job):
             k=dictionary.k,
             path=self.weights.folder,
         )
-        if setting is None:
+        if not self.described:
             yield rows("features", dictionary=self.name, feature=np.arange(dictionary.width))

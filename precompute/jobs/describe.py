@@ -19,17 +19,35 @@ EXAMPLES, TOKENS = 8, 8
 BEFORE, AFTER = 18, 6  # tokens shown around an example
 
 
-def _firing_tokens(features: Features, shard: Shard, model: LanguageModel) -> list[list[str]]:
-    """For each feature, the tokens that carry most of its mass."""
-    index = features.index
-    ids = shard.tokens.ravel()[shard.places[index.indices]]
-    totals = sparse.coo_array((index.data, (expand(features.firings)[0], ids))).tocsr().tocoo()
-    owners, ids = totals.coords
-    ranks = rank_within(owners, -totals.data)
+def strongest_columns(weights: sparse.sparray) -> list[np.ndarray]:
+    """For each row, its columns of largest weight, in order."""
+    cells = weights.tocsr().tocoo()
+    owners, columns = cells.coords
+    ranks = rank_within(owners, -cells.data)
     top = np.flatnonzero(ranks < TOKENS)
     top = top[np.lexsort((ranks[top], owners[top]))]
-    ends = np.searchsorted(owners[top], np.arange(1, features.width))
-    return [list(part) for part in np.split(model.spell(ids[top]), ends)]
+    return np.split(columns[top], np.searchsorted(owners[top], np.arange(1, weights.shape[0])))
+
+
+def feature_rows(name: str, features: Features, **descriptions: list[list[str]]) -> Rows:
+    return rows(
+        "features",
+        dictionary=name,
+        feature=np.arange(features.width),
+        frequency=features.firings / features.index.shape[0],
+        mass=features.mass,
+        firings=features.firings,
+        peak=features.index.max(axis=0).toarray(),
+        **descriptions,
+    )
+
+
+def _firing_tokens(features: Features, shard: Shard, model: LanguageModel) -> list[list[str]]:
+    """For each feature, the tokens that carry most of its mass."""
+    ids = shard.tokens.ravel()[shard.places[features.index.indices]]
+    shape = features.width, int(shard.tokens.max()) + 1
+    totals = sparse.coo_array((features.index.data, (expand(features.firings)[0], ids)), shape)
+    return [model.spell(found).tolist() for found in strongest_columns(totals)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +75,8 @@ class Describe(Job):
             promoted += model.spell(logits.topk(TOKENS).indices.cpu().numpy()).tolist()
             suppressed += model.spell(logits.topk(TOKENS, largest=False).indices.cpu().numpy()).tolist()
             work.advance(len(promoted) / features.width)
-        yield rows(
-            "features",
-            dictionary=self.subject.name,
-            feature=np.arange(features.width),
-            frequency=features.firings / len(shard.places),
-            mass=features.mass,
-            firings=features.firings,
-            peak=features.index.max(axis=0).toarray(),
-            tokens=_firing_tokens(features, shard, model),
-            promoted=promoted,
-            suppressed=suppressed,
-        )
+        tokens = _firing_tokens(features, shard, model)
+        yield feature_rows(self.subject.name, features, tokens=tokens, promoted=promoted, suppressed=suppressed)
         yield self._examples(features, shard, model)
 
     def _examples(self, features: Features, shard: Shard, model: LanguageModel) -> Rows:

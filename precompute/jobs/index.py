@@ -9,10 +9,12 @@ from scipy import sparse
 from cognates.core.causal.contexts import spread_contexts
 from cognates.core.causal.substitution import Experiment, Protocol
 from cognates.core.encoding import encode_sparse
+from cognates.core.errors import InputError
 from cognates.core.features import Features
 from cognates.core.seeds import generator
 from cognates.precompute.jobs.activations import Activations
 from cognates.precompute.jobs.job import FLOPS, Job, Work
+from cognates.precompute.jobs.vectors import Vectors
 from cognates.precompute.jobs.weights import Weights
 from cognates.precompute.store.schemas import Rows
 
@@ -24,19 +26,19 @@ class Index(Job):
     area = "activations"
 
     weights: Weights
-    activations: Activations
+    activations: Vectors
 
     @property
     def label(self) -> str:
-        return f"Encode the {self.activations.tokens.part} text"
+        return f"Encode the {self.activations.part} text"
 
     @property
     def seconds(self) -> float:
-        return 3 * self.activations.tokens.count * self.weights.width * self.weights.dimension / FLOPS
+        return 3 * self.activations.shape[0] * self.weights.width * self.weights.dimension / FLOPS
 
     @property
     def bytes(self) -> int:
-        return 8 * TYPICAL_L0 * self.activations.tokens.count
+        return 8 * TYPICAL_L0 * self.activations.shape[0]
 
     def run(self, work: Work) -> Iterable[Rows]:
         index = encode_sparse(self.weights.load(work).to(work.device), self.activations.rows(work))
@@ -61,7 +63,9 @@ class Subject:
 
     @property
     def activations(self) -> Activations:
+        """For a dictionary of a language model."""
         assert self.index is not None
+        assert isinstance(self.index.activations, Activations)
         return self.index.activations
 
     @property
@@ -71,6 +75,13 @@ class Subject:
     def features(self, work: Work) -> Features:
         index = None if self.index is None else sparse.load_npz(work.folder(self.index) / "index.npz")
         return Features(self.weights.load(work).directions.numpy(), index)
+
+    def live_features(self, work: Work) -> Features:
+        """For the jobs that can do nothing without one."""
+        features = self.features(work)
+        if not len(features.live):
+            raise InputError(f"Every feature of {self.name} is dead. Check its weights, model and hook.")
+        return features
 
     def experiment(self, work: Work, scoring: Scoring) -> Experiment:
         """This dictionary as the ablated side. Its contexts are the same in every job."""

@@ -11,6 +11,7 @@ from cognates.core.dictionary import Dictionary
 from cognates.core.encoding import measure_fit
 from cognates.precompute.jobs.activations import Activations
 from cognates.precompute.jobs.job import FLOPS, Job, Work
+from cognates.precompute.jobs.vectors import Vectors
 from cognates.precompute.jobs.weights import Weights
 from cognates.precompute.store.schemas import Rows, rows
 
@@ -21,7 +22,7 @@ LOSS_TOKENS = 1024
 class Quality(Job):
     name: str
     weights: Weights
-    activations: Activations
+    activations: Vectors
 
     @property
     def label(self) -> str:
@@ -29,42 +30,43 @@ class Quality(Job):
 
     @property
     def seconds(self) -> float:
-        return 3 + 5 * self.activations.tokens.count * self.weights.width * self.weights.dimension / FLOPS
+        losses = 3 * isinstance(self.activations, Activations)
+        return losses + 5 * self.activations.shape[0] * self.weights.width * self.weights.dimension / FLOPS
 
     def run(self, work: Work) -> Iterable[Rows]:
         dictionary, stream = self.weights.load(work).to(work.device), self.activations.rows(work)
         fit = measure_fit(dictionary, stream)
-        if not fit.explained_variance_inliers > 0.3:
-            logging.getLogger("cognates").warning(
-                f"{self.name} explains only {fit.explained_variance_inliers:.2f} of the variance at "
-                f"{self.activations.hook.name}. Check its model and hook before trusting its scores."
-            )
-        (clean, rebuilt, ablated), loss_tokens = self._losses(work, dictionary)
-        yield rows(
-            "quality",
-            dictionary=self.name,
-            tokens=len(stream),
-            **fit._asdict(),
-            loss_tokens=loss_tokens,
-            loss_clean=clean,
-            loss_reconstructed=rebuilt,
-            loss_ablated=ablated,
-            loss_recovered=(ablated - rebuilt) / (ablated - clean) if ablated > clean else None,
-        )
+        losses = {}
+        if isinstance(self.activations, Activations):
+            losses = _losses(work, self.activations, dictionary)
+            if not fit.explained_variance_inliers > 0.3:
+                logging.getLogger("cognates").warning(
+                    f"{self.name} explains only {fit.explained_variance_inliers:.2f} of the variance at "
+                    f"{self.activations.hook.name}. Check its model and hook before trusting its scores."
+                )
+        yield rows("quality", dictionary=self.name, tokens=len(stream), **fit._asdict(), **losses)
 
-    def _losses(self, work: Work, dictionary: Dictionary) -> tuple[list[float], int]:
-        """Next-token loss at the counted positions, with them left alone, reconstructed and zeroed."""
-        shard, site = self.activations.tokens.shard(work), self.activations.site(work)
-        stream, numbers = self.activations.rows(work), shard.rows()
-        tokens = shard.tokens[: max(1, LOSS_TOKENS // shard.tokens.shape[1])]
-        run = site.run(tokens)
-        totals, count = np.zeros(3), 0
-        for sequence, ids in enumerate(tokens):
-            counted = np.flatnonzero(numbers[sequence, :-1] >= 0)
-            x = torch.from_numpy(stream[numbers[sequence, counted]]).to(work.device)
-            deltas = x.new_zeros(3, len(ids), x.shape[1])
-            deltas[1, counted], deltas[2, counted] = dictionary.error(x), -x
-            logits = site.logits(run.rewritten(np.full(3, sequence), deltas)[:, counted])
-            totals -= logits.log_softmax(-1)[:, np.arange(len(counted)), ids[counted + 1]].sum(1).cpu().numpy()
-            count += len(counted)
-        return (totals / count).tolist(), count
+
+def _losses(work: Work, activations: Activations, dictionary: Dictionary) -> dict[str, float]:
+    """Next-token loss at the counted positions, with them left alone, reconstructed and zeroed."""
+    shard, site = activations.tokens.shard(work), activations.site(work)
+    stream, numbers = activations.rows(work), shard.rows()
+    tokens = shard.tokens[: max(1, LOSS_TOKENS // shard.tokens.shape[1])]
+    run = site.run(tokens)
+    totals, count = np.zeros(3), 0
+    for sequence, ids in enumerate(tokens):
+        counted = np.flatnonzero(numbers[sequence, :-1] >= 0)
+        x = torch.from_numpy(stream[numbers[sequence, counted]]).to(work.device)
+        deltas = x.new_zeros(3, len(ids), x.shape[1])
+        deltas[1, counted], deltas[2, counted] = dictionary.error(x), -x
+        logits = site.logits(run.rewritten(np.full(3, sequence), deltas)[:, counted])
+        totals -= logits.log_softmax(-1)[:, np.arange(len(counted)), ids[counted + 1]].sum(1).cpu().numpy()
+        count += len(counted)
+    clean, rebuilt, ablated = totals / count
+    return {
+        "loss_tokens": count,
+        "loss_clean": clean,
+        "loss_reconstructed": rebuilt,
+        "loss_ablated": ablated,
+        "loss_recovered": (ablated - rebuilt) / (ablated - clean) if ablated > clean else np.nan,
+    }

@@ -14,8 +14,8 @@ from cognates.core.dictionary import Dictionary
 from cognates.core.errors import InputError
 from cognates.core.seeds import derive_seed
 from cognates.core.training.trainer import Recipe, calibrate_threshold, sample_rows, train
-from cognates.precompute.jobs.activations import Activations
 from cognates.precompute.jobs.job import FLOPS, Job, Work
+from cognates.precompute.jobs.vectors import Vectors
 from cognates.precompute.sources import sae_lens_format, sae_lens_training
 from cognates.precompute.sources.sae_lens_format import CONFIG, WEIGHTS
 from cognates.precompute.store.schemas import Rows
@@ -59,7 +59,7 @@ class Copy(Weights):
 
 @dataclass(frozen=True, eq=False)
 class Train(Weights):
-    activations: Activations
+    activations: Vectors
     recipe: Recipe
     seed: int
 
@@ -69,19 +69,20 @@ class Train(Weights):
 
     @property
     def stem(self) -> str:
-        return f"{self.recipe.architecture}-{self.width}-layer{self.activations.hook.layer}-seed{self.seed}"
+        return f"{self.recipe.architecture}-{self.width}-{self.activations.place}-seed{self.seed}"
 
     @property
     def seconds(self) -> float:
         product = 2 * self.recipe.steps * self.recipe.batch * self.width * self.dimension
-        return product * (1.3 if self.recipe.architecture in SPARSE else 6) / FLOPS
+        return (
+            self.recipe.steps * self.recipe.batch / 1e5
+            + product * (1.0 if self.recipe.architecture in SPARSE else 6) / FLOPS
+        )
 
     @property
     def random_seed(self) -> int:
         """Two runs that shared an initialisation or a batch order would agree for the wrong reason."""
-        tokens = self.activations.tokens
-        names = (tokens.model.content, self.activations.hook.name, tokens.corpus.content, tokens.count)
-        return derive_seed(self.seed, self.recipe, *names)
+        return derive_seed(self.seed, self.recipe, *self.activations.origin)
 
     def run(self, work: Work) -> Iterable[Rows]:
         recipe, rows, seed = self.recipe, self.activations.rows(work), self.random_seed
@@ -107,18 +108,14 @@ class Train(Weights):
         return ()
 
     def _config(self) -> dict[str, Any]:
-        tokens, architecture = self.activations.tokens, self.recipe.architecture
+        architecture = self.recipe.architecture
         return {
             "architecture": _SAVED_AS.get(architecture, architecture),
             **({"k": self.recipe.k} if architecture == "topk" else {}),
             "apply_b_dec_to_input": True,
             "normalize_activations": "none",
             "metadata": {
-                "model_name": tokens.model.name,
-                "model_from_pretrained_kwargs": {"revision": tokens.model.revision} if tokens.model.revision else {},
-                "hook_name": self.activations.hook.name,
-                "prepend_bos": tokens.prepend_bos,
-                "context_size": tokens.context,
+                **self.activations.metadata,
                 "training_architecture": _TRAINED_AS.get(architecture, architecture),
                 "seed": self.seed,
             },

@@ -10,17 +10,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, groupby
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from cognates import data
 from cognates.core.errors import InputError
 from cognates.precompute.sources.decoding import encoding_of
 from cognates.precompute.sources.hashing import digest_files
 
-BUNDLED, HUB_PREFIX = "bundled", "hf:"
+BUNDLED, GLOSSES, HUB_PREFIX = "bundled", "glosses", "hf:"
 _OPENERS: dict[str, Callable[..., IO]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _JSON_LINES = (".jsonl", ".ndjson")
 _UNREAD = (".csv", ".tsv", ".parquet", ".json", ".zip", ".pdf", ".docx", ".xlsx", ".zst", ".tar")
+
+
+class Document(NamedTuple):
+    text: str
+    topic: str | None = None
 
 
 @dataclass(frozen=True)
@@ -34,16 +39,20 @@ class Corpus:
         """Too large to read to its end."""
         return not self.files
 
+    def records(self, topic_field: str | None = None) -> Iterator[Document]:
+        from_files = chain.from_iterable(_from_file(path, topic_field, _paragraphs) for path in self.files)
+        found = _from_hub(self.name, topic_field) if self.streamed else from_files
+        return (Document(text.strip(), topic) for text, topic in found if text.strip())
+
     def documents(self) -> Iterator[str]:
-        found = _from_hub(self.name) if self.streamed else chain.from_iterable(map(_from_file, self.files))
-        return (text for document in found if (text := document.strip()))
+        return (document.text for document in self.records())
 
 
 def find_corpus(source: str, base: Path = Path()) -> Corpus:
     if source.startswith(HUB_PREFIX):
         return Corpus(source, source, ())
-    if source == BUNDLED:
-        files = tuple(sorted(data.TEXT.glob("*.jsonl.xz")))
+    if source in (BUNDLED, GLOSSES):
+        files = tuple(sorted(data.TEXT.glob(f"{'*' if source == BUNDLED else source}.jsonl.xz")))
     else:
         files = (base / Path(source).expanduser(),)
         if not files[0].is_file():
@@ -55,7 +64,12 @@ def find_corpus(source: str, base: Path = Path()) -> Corpus:
     return corpus
 
 
-def _from_file(path: Path) -> Iterator[str]:
+def read_lines(path: Path, topic_field: str | None) -> Iterator[Document]:
+    """One document a line, blank lines included, for a file whose lines number the rows of another."""
+    return (Document(text.strip(), topic) for text, topic in _from_file(path, topic_field, iter))
+
+
+def _from_file(path: Path, topic_field: str | None, divide: Callable[[IO[str]], Iterator[str]]) -> Iterator[Document]:
     opener = _OPENERS.get(path.suffix.lower(), open)
     kind = Path(path.stem if opener is not open else path).suffix.lower()
     if kind in _UNREAD:
@@ -64,7 +78,7 @@ def _from_file(path: Path) -> Iterator[str]:
         with opener(path, "rb") as raw:
             encoding = encoding_of(raw.read(4))
         with opener(path, "rt", encoding=encoding) as file:
-            yield from _json_lines(file, path) if kind in _JSON_LINES else _paragraphs(file)
+            yield from _json_lines(file, path, topic_field) if kind in _JSON_LINES else map(Document, divide(file))
     except UnicodeError as error:
         raise InputError(f"The corpus {path} is not UTF-8 text ({error}). Save it as UTF-8.") from error
     except (OSError, EOFError, lzma.LZMAError) as error:
@@ -82,28 +96,30 @@ def _paragraphs(file: IO[str]) -> Iterator[str]:
     return ("\n".join(run) for filled, run in groupby(lines, bool) if filled)
 
 
-def _text_of(record: object, place: str) -> str:
+def _document(record: object, place: str, topic_field: str | None) -> Document:
+    topic = None
     if isinstance(record, dict):
         fields = {str(key).strip().lower(): value for key, value in record.items()}
         if "text" not in fields:
             raise InputError(f"{place} has no 'text' field, only: {', '.join(record)}. Rename the right one.")
-        record = fields["text"] or ""
+        record, topic = fields["text"] or "", fields.get(topic_field.lower()) if topic_field else None
     if not isinstance(record, str):
         raise InputError(f"{place} has {type(record).__name__} where text should be. Correct or remove it.")
-    return record.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
+    text = record.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
+    return Document(text, None if topic is None else str(topic))
 
 
-def _json_lines(file: IO[str], path: Path) -> Iterator[str]:
+def _json_lines(file: IO[str], path: Path, topic_field: str | None) -> Iterator[Document]:
     for number, line in enumerate(file, 1):
         if line.strip():
             try:
                 record = json.loads(line)
             except ValueError as error:
                 raise InputError(f"Line {number} of {path} is not JSON ({error}). Correct or remove it.") from error
-            yield _text_of(record, f"Line {number} of {path}")
+            yield _document(record, f"Line {number} of {path}", topic_field)
 
 
-def _from_hub(source: str) -> Iterator[str]:
+def _from_hub(source: str, topic_field: str | None) -> Iterator[Document]:
     name = source.removeprefix(HUB_PREFIX)
     try:
         from datasets import load_dataset
@@ -111,7 +127,7 @@ def _from_hub(source: str) -> Iterator[str]:
         raise InputError("Hub data sets need the 'hub' extra. Run: pip install '.[hub]'") from error
     try:
         for record in load_dataset(name, split="train", streaming=True):
-            yield _text_of(record, f"The data set {name}")
+            yield _document(record, f"The data set {name}", topic_field)
     except InputError:
         raise
     except Exception as error:  # network and hub errors share no base

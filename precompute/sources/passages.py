@@ -2,12 +2,16 @@
 
 import hashlib
 import heapq
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 from cognates.core.errors import InputError
-from cognates.precompute.sources.corpus import Corpus
+from cognates.precompute.sources.corpus import Corpus, Document
+from cognates.precompute.sources.stored_embeddings import StoredEmbeddings
 
 TRAIN, MAIN, HELDOUT = "train", "main", "heldout"
+TRAIN_SHARE = 0.8
+FEWEST_TEXTS = 10  # in each part, for embeddings
 PASSAGE_CHARACTERS = 1000  # so that a few long documents cannot fill a shard
 CHARACTERS_PER_TOKEN = 8  # generous: English has about 4.5
 
@@ -57,24 +61,54 @@ def check(corpus: Corpus, train_share: float, context: int) -> None:
     )
 
 
-def sample(corpus: Corpus, part: str, train_share: float, tokens: int) -> list[str]:
-    """Enough distinct passages for `tokens`, in an order set by their hashes. Memory follows the sample."""
-    budget = tokens * CHARACTERS_PER_TOKEN
+def check_texts(source: Corpus | StoredEmbeddings, topic_field: str | None) -> None:
+    """The same for texts that are to be embedded. They need topics if they are to be split by topic."""
+    opening = list(islice(source.records(topic_field), 1000))
+    if topic_field and all(document.topic is None for document in opening):
+        raise InputError(
+            f"The texts of {source.name} have no '{topic_field}'. Give a .jsonl corpus with that field, name "
+            "another as topic_field, or drop 'topic' from data_splits."
+        )
+    parts = [part_of(document.text, TRAIN_SHARE) for document in opening]
+    if len(opening) < 1000 and min(parts.count(TRAIN), parts.count(MAIN)) < FEWEST_TEXTS:
+        raise InputError(f"{source.name} has only {len(opening)} texts, too few to train and evaluate on. Give more.")
+
+
+def _first_by_hash(
+    passages: Iterator[Document], size_of: Callable[[str], int], budget: int, stop: bool
+) -> list[Document]:
+    """Distinct passages that fill the budget, in an order set by their hashes. Memory follows the sample."""
     heap: list[tuple[float, str]] = []
-    held: set[str] = set()
+    held: dict[str, Document] = {}
     size = 0
-    for document in corpus.documents():
-        if part_of(document, train_share) != part:
-            continue
-        for passage in cut(document):
-            if passage and passage not in held:
-                heapq.heappush(heap, (_fraction(passage, b"order"), passage))
-                held.add(passage)
-                size += len(passage)
-        while heap and size - len(heap[0][1]) >= budget:
-            dropped = heapq.heappop(heap)[1]
-            held.remove(dropped)
-            size -= len(dropped)
-        if corpus.streamed and size >= budget:
+    for passage in passages:
+        if passage.text and passage.text not in held:
+            heapq.heappush(heap, (_fraction(passage.text, b"order"), passage.text))
+            held[passage.text] = passage
+            size += size_of(passage.text)
+            while size - size_of(heap[0][1]) >= budget:
+                size -= size_of(held.pop(heapq.heappop(heap)[1]).text)
+        if stop and size >= budget:
             break
-    return [passage for _, passage in sorted(heap, reverse=True)]
+    return [held[text] for _, text in sorted(heap, reverse=True)]
+
+
+def _passages(
+    source: Corpus | StoredEmbeddings, part: str, train_share: float, topic_field: str | None
+) -> Iterator[Document]:
+    for text, topic in source.records(topic_field):
+        if part_of(text, train_share) == part:
+            # A text that is already embedded stays whole.
+            yield from (Document(piece, topic) for piece in (cut(text) if isinstance(source, Corpus) else [text]))
+
+
+def sample(corpus: Corpus, part: str, train_share: float, tokens: int) -> list[str]:
+    """Enough passages for `tokens`."""
+    found = _first_by_hash(
+        _passages(corpus, part, train_share, None), len, tokens * CHARACTERS_PER_TOKEN, corpus.streamed
+    )
+    return [passage.text for passage in found]
+
+
+def sample_texts(source: Corpus | StoredEmbeddings, part: str, count: int, topic_field: str | None) -> list[Document]:
+    return _first_by_hash(_passages(source, part, TRAIN_SHARE, topic_field), lambda text: 1, count, source.streamed)

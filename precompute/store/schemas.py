@@ -26,6 +26,7 @@ _FEATURE = {"dictionary": TEXT, "feature": WHOLE}
 _COMPARISON = {"source": TEXT, "target": TEXT}
 _PAIR = {"feature_a": WHOLE, "feature_b": WHOLE}
 _SCORES = _reals("recovery alpha swap crossfit_recovery") | {"contexts": WHOLE}
+_STABLE = dict.fromkeys(("stable", "total", "one_to_one", "crowded"), WHOLE) | {"own_nearest": REAL}
 _METRIC = {"method": TEXT, "shard": TEXT, "metric": TEXT, "subset": TEXT, "k": WHOLE}
 
 # fmt: off
@@ -82,6 +83,22 @@ TABLES = {
         **_reals("coverage cohens_d auroc recovery swap precision ausqc_equal correspondence unmatched_mass"),
     ),
     "verdicts": _table(_FEATURE, verdict=TEXT, passed=WHOLE, others=WHOLE, lowest_swap=REAL),
+    "ladders": _table({"dictionary": TEXT}, ladder=TEXT),
+    "stability": _table({"dictionary": TEXT, "threshold": REAL}, **_STABLE),
+    "stability_baselines": _table({"dictionary": TEXT, "baseline": TEXT, "threshold": REAL}, **_STABLE),
+    "atomicity": _table(_FEATURE, atomicity=REAL, retention=REAL, prevalence=WHOLE),
+    "splits": _table(_COMPARISON | {"parent": WHOLE, "child": WHOLE}, cosine=REAL, coverage=REAL),
+    "fates": _table(_COMPARISON | {"parent": WHOLE}, fate=TEXT, children=WHOLE),
+    "split_tests": _table(
+        _COMPARISON | {"parent": WHOLE}, swap_children=REAL, best_child=WHOLE, swap_best_child=REAL, contexts=WHOLE,
+    ),
+    "transfers": _table(_COMPARISON | {"feature": WHOLE}, partner=WHOLE, similarity=REAL, atomicity=REAL),
+    "transfer_summaries": _table(
+        _COMPARISON, ladder=TEXT, axis=TEXT, features=WHOLE, **_reals("similarity chance spearman low high"),
+    ),
+    "simulations": _table(
+        {"scenario": TEXT, "width": WHOLE, "atom": WHOLE, "feature": WHOLE}, cosine=REAL, prevalence=REAL, parent=WHOLE,
+    ),
     "pass_marks": _table(
         {"family": TEXT}, method=TEXT, mark=REAL, chosen_rate=REAL, heldout_controls=WHOLE,
         control_pass_rate=REAL, main_controls=WHOLE,

@@ -145,19 +145,61 @@ def test_a_click_on_the_plan_opens_that_pair(page, url):
     settled(page)
     page.wait_for_selector(".js-plotly-plot .scatterlayer .point")
     a, b = chart(page, "plot.data[2].customdata[3]")
-    box = (
-        page.locator(".js-plotly-plot")
-        .first.locator(".scatterlayer .trace")
-        .first.locator(".point")
-        .nth(3)
-        .bounding_box()
-    )
+    click_point(page, 0, 3)
+    expect(page.get_by_text(f"A: tiny-s0, feature {a}", exact=True)).to_be_visible()
+    assert parse_qs(urlsplit(page.url).query)["b"] == [str(b)]
+
+
+def click_point(page, trace, point):
+    traces = page.locator(".js-plotly-plot").first.locator(".scatterlayer .trace")
+    found = traces.nth(trace).locator(".point").nth(point)
+    found.scroll_into_view_if_needed()
+    box = found.bounding_box()
     centre = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     page.mouse.move(*centre, steps=3)
     page.wait_for_selector(".hoverlayer .hovertext")
     page.mouse.click(*centre)
-    expect(page.get_by_text(f"A: tiny-s0, feature {a}", exact=True)).to_be_visible()
-    assert parse_qs(urlsplit(page.url).query)["b"] == [str(b)]
+
+
+def test_follow_a_split_down_the_tree_and_into_the_live_test(page, ladder_study):
+    paths = ladder_study.sql("FROM dictionaries").set_index("dictionary").path
+    live = LiveTest(*(load_sae(ladder_study.root / paths[name]) for name in ("stream-8", "stream-24")), ("a", "b"))
+    split = ladder_study.sql(
+        """SELECT parent, best_child, list(child) AS children
+        FROM split_tests JOIN splits USING (source, target, parent)
+        JOIN features ON dictionary = source AND feature = parent
+        WHERE source = 'stream-8' GROUP BY parent, best_child, firings ORDER BY firings DESC"""
+    ).iloc[0]
+    expected = live.run(int(split.parent), int(split.best_child), tiny.TEXT, group=split.children.tolist())
+    with serving("serve", ladder_study.root) as address:
+        start = f"{address}/splits?dictionary=stream-8&feature={split.parent}"
+        page.goto(start)
+        expect(page.get_by_text("The whole ladder")).to_be_visible()
+        settled(page)
+        page.wait_for_selector(".js-plotly-plot .scatterlayer .point")
+        rung, leaf = chart(page, "plot.data.at(-1).customdata.at(-1)")
+        click_point(page, -1, -1)
+        name = ["stream-8", "stream-24", "stream-64"][rung]
+        expect(page.get_by_text(f"{name}, feature {leaf}", exact=True)).to_be_visible()
+        settled(page)
+        page.get_by_role("button", name="Make this the root").click()
+        expect(page.get_by_text(f"Feature {leaf} of {name}")).to_be_visible()
+
+        page.goto(start)
+        page.get_by_text("Test this split live").click()
+        expect(page.get_by_text("In the study")).to_be_visible()
+        settled(page)
+        page.get_by_placeholder("Type any text").fill(tiny.TEXT)
+        page.get_by_role("button", name="Run the swap").click()
+        expect(metric(page, "All children's swap")).to_have_text(f"{expected.group_swap:.3f}")
+
+        page.goto(f"{address}/stability?section=Data+and+models")
+        expect(page.get_by_text("Features that the two models share")).to_be_visible()
+        settled(page)
+        page.wait_for_selector(".js-plotly-plot .scatterlayer .point")
+        click_point(page, 0, 0)
+        feature = chart(page, "plot.data[0].customdata[0][0]")
+        expect(page.get_by_text(f"A: texts-topic-a, feature {feature}", exact=True)).to_be_visible()
 
 
 def test_the_reproducible_features_download(page, url, study):

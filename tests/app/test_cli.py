@@ -43,11 +43,13 @@ def test_weights_only_needs_no_model(cli, tmp_path):
 
 def test_the_demo_runs_on_a_local_model_folder(cli, model, monkeypatch, tmp_path):
     small = (data.STUDIES / "demo.toml").read_text().replace("width = 384", "width = 32").replace("65_536", "4096")
+    small = small.replace("100_000", "2048")
     (tmp_path / "demo.toml").write_text(small.replace("steps = 600", "steps = 50").replace("8192", "1024"))
     monkeypatch.setattr(data, "STUDIES", tmp_path)
     done = cli("demo", "--quick", "--no-serve", "--model", model)
     assert (done.status, "rough" in done.out) == (0, True)
     assert len(open_study("cognates-demo-quick").sql("FROM comparisons")) == 3
+    assert set(open_study("cognates-demo-quick").sql("FROM ladders").ladder) == {"pythia"}
 
 
 def test_without_the_hub_the_demo_says_so_plainly(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from cognates.app.dashboard import PAGES
-from cognates.app.queries import pairs
+from cognates.app.queries import ladders, pairs
 from cognates.app.widgets import tokens
 from cognates.precompute import compare
 from support import tiny
@@ -109,7 +109,7 @@ def test_pages_draw_at_every_stage_of_a_run(study, tmp_path):
 def test_a_weights_only_study_says_what_makes_the_rest(saes, tmp_path):
     root = compare(saes[:2], out=tmp_path / "out", weights_only=True).root
     assert len(drawn(root, "pairs").dataframe[0].value) == 48
-    for page in PAGES:
+    for page in PAGES[:5]:
         assert "without `--weights-only`" in said(drawn(root, page).info)
 
 
@@ -125,6 +125,41 @@ def test_two_widths_and_another_layer_draw_everywhere(model, corpus, tmp_path):
         drawn(root, page, source="wide", target="early")
     for section in SECTIONS:
         assert "there is no interval" in said(drawn(root, "benchmark", section=section).info)
+
+
+@pytest.mark.parametrize("ladder", ["stream", "texts"])
+def test_ladder_pages_open_on_something_to_see(ladder_study, ladder):
+    for page in PAGES[:5]:
+        drawn(ladder_study.root, page)
+    splits = drawn(ladder_study.root, "splits", ladder=ladder)
+    assert len(splits.get("plotly_chart")) == 1
+    assert splits.subheader[0].value.startswith("Feature ")
+    charts = {"Sizes": 3, "Data and models": 3 * (ladder == "texts"), "Simulations": 1}
+    for section, count in charts.items():
+        assert len(drawn(ladder_study.root, "stability", ladder=ladder, section=section).get("plotly_chart")) == count
+
+
+def test_the_tree_holds_a_features_ancestors_and_descendants(ladder_study):
+    rungs = ["stream-8", "stream-24", "stream-64"]
+    edges = ladder_study.sql("FROM splits WHERE source LIKE 'stream%'")
+    for feature in range(24):
+        nodes = ladders.tree(ladder_study, rungs, "stream-24", feature)
+        up = edges[(edges.target == "stream-24") & (edges.child == feature)]
+        down = edges[(edges.source == "stream-24") & (edges.parent == feature)].nlargest(5, "cosine")
+        assert nodes[nodes.rung == 0].feature.tolist() == up.parent.tolist()
+        assert nodes[nodes.rung == 2].feature.tolist() == down.child.tolist()
+    word = pairs.feature(ladder_study, "texts-16", 3).tokens[0]
+    for search in (word.upper(), "3"):
+        assert ("texts-16", 3) in ladders.search(ladder_study, "texts", search).set_index(
+            ["dictionary", "feature"]
+        ).index
+
+
+def test_a_weights_only_ladder_fills_its_pages(tmp_path):
+    folders = [tiny.save_sae(tmp_path / f"w{width}", tiny.random_tensors(width, width)) for width in (96, 24, 48)]
+    root = compare(folders, out=tmp_path / "out", weights_only=True).root
+    assert len(drawn(root, "splits").get("plotly_chart")) == 1
+    assert len(drawn(root, "stability").get("plotly_chart")) == 2
 
 
 def test_tokens_stay_text():

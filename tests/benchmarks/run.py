@@ -3,6 +3,8 @@
 import contextlib
 import io
 import platform
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -110,8 +112,30 @@ def training(rows, held_out):
     )
 
 
+def ladder_memory():
+    """In a process of its own, so that its peak is this step's alone."""
+    script = """
+import resource, time, numpy as np, torch
+from cognates.core.atomicity.baselines import random_directions
+from cognates.core.atomicity.stability import stability
+from cognates.core.atomicity.trees import edges
+a, b = (random_directions(width, 384, np.random.default_rng(width)) for width in (32_768, 65_536))
+started = time.perf_counter()
+stability(a, [b]), edges(a, b)
+seconds, started = time.perf_counter() - started, time.perf_counter()
+for block in torch.from_numpy(a.directions).split(256):
+    block @ torch.from_numpy(b.directions).T
+print(seconds, time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"""
+    seconds, product, peak = map(float, subprocess.check_output([sys.executable, "-c", script]).split())
+    peak *= 1e-9 if sys.platform == "darwin" else 1024e-9
+    print("\nStability and the split tree: 32,768 against 65,536 directions of 384")
+    print(f"  {seconds:.0f} s, {seconds / product:.1f} times one bare product of the two")
+    print(f"  peak memory {peak:.2f} GB, where that product held whole is 8.6; target under 2: {verdict(peak < 2)}")
+
+
 def main():
     print(f"{platform.machine()}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    ladder_memory()  # first: a child process starts from its parent's peak
     model, corpus = load_model(find_model("EleutherAI/pythia-70m-deduped"), "cpu"), find_corpus("bundled")
 
     def tokens(part, count):

@@ -33,7 +33,7 @@ def test_sparse_gradients_equal_autograds(per_batch, dead_count):
     expected = torch.autograd.grad(loss, weights)
 
     with torch.no_grad():
-        found, _ = gradients(weights, x, k, per_batch, dead, aux_k, 0.25)
+        found, _ = gradients(weights, x, k, top_per_batch if per_batch else top_per_row, dead, aux_k, 0.25)
     for ours, theirs in zip(found, expected, strict=True):
         torch.testing.assert_close(ours, theirs)
 

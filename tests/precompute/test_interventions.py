@@ -11,6 +11,7 @@ from scipy import sparse
 from cognates.core.causal.cases import case_studies
 from cognates.core.causal.contexts import all_contexts
 from cognates.core.causal.fingerprints import choose_logits, fingerprints
+from cognates.core.causal.groups import swap_groups
 from cognates.core.causal.substitution import Experiment, Protocol, score_pairs
 from cognates.core.features import Features, Shard
 from cognates.precompute.sources.fast_site import FastSite
@@ -190,6 +191,25 @@ def test_scores_equal_the_formulas_under_every_protocol(bench, options, fast):
                 e[scored] - np.vdot(e[fitted], u[fitted]) / np.vdot(u[fitted], u[fitted]) * u[scored]
             ).sum()
         assert found.crossfit_recovery[n] == pytest.approx(1 - left / np.vdot(e, e), abs=1e-4)
+
+
+def test_a_groups_swap_equals_the_formula_and_a_group_of_one_is_a_pair(bench):
+    model, shard, a, b, logits = bench
+    test = Experiment(model.site(Hook(1, "resid_post"), 8), shard, a, all_contexts(a))
+    found, contexts = swap_groups(test, b, np.array([1, 1, 1]), [np.array([0, 1, 3]), np.array([1]), np.zeros(0, int)])
+    on_a, on_b, errors = by_position(shard, a.index)[..., 1], by_position(shard, b.index), []
+    for sequence, position in zip(*np.nonzero(on_a), strict=True):
+        removed = on_a[sequence, position] * a.directions[1]
+        added = on_b[sequence, position, [0, 1, 3]] @ b.directions[[0, 1, 3]]
+        clean, ablated, swapped = (
+            logits(sequence, np.outer(np.arange(8) == position, delta))[position]
+            for delta in (0 * removed, -removed, added - removed)
+        )
+        errors.append([np.square(clean - ablated).sum(), np.square(clean - swapped).sum()])
+    ee, ss = np.sum(errors, axis=0)
+    pair = score_pairs(test, b, np.array([1]), np.array([1])).swap[0]
+    np.testing.assert_allclose(found, [1 - ss / ee, pair, 0], atol=1e-4)
+    assert contexts.tolist() == [len(errors)] * 3
 
 
 def test_fingerprints_equal_the_mean_absolute_ablation_effect(bench):

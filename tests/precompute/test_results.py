@@ -15,6 +15,8 @@ from cognates.precompute.store.schemas import TABLES
 from support import tiny
 
 FIXED = {
+    "stability": "dictionary threshold stable total",
+    "splits": "source target parent child cosine",
     "dictionaries": "dictionary model hook architecture width seed",
     "features": "dictionary feature frequency mass",
     "matches": "source target method feature_a feature_b rank score cosine",
@@ -28,8 +30,8 @@ def one(study, query):
 
 
 @pytest.mark.parametrize("table", TABLES)
-def test_every_table_is_filled_and_its_key_is_unique(study, table):
-    rows = study.sql(f"FROM {table}")
+def test_every_table_is_filled_and_its_key_is_unique(study, ladder_study, table):
+    rows = pd.concat([found.sql(f"FROM {table}") for found in (study, ladder_study)])
     key = list(TABLES[table].key)
     assert len(rows)
     assert not rows.duplicated(key).any()

@@ -4,6 +4,7 @@ from cognates import data
 from cognates.precompute import InputError
 from cognates.precompute.study import read_study
 
+LADDER = '[[ladders]]\nname = "l"\nembedder = "e"\n'
 FAMILY = '[[dictionaries]]\nname = "a"\nmodel = "m"\nhook = "h"\n'
 
 
@@ -14,6 +15,9 @@ def test_ready_study_files_are_valid_at_both_sizes(path):
     for large, small in zip(full.dictionaries, quick.dictionaries, strict=True):
         assert small.width < large.width
         assert (small.model, small.hook, small.architecture) == (large.model, large.hook, large.architecture)
+    for large, small in zip(full.ladders, quick.ladders, strict=True):
+        assert small.widths[-1] < large.widths[-1]
+        assert (len(small.widths), small.embedder) == (len(large.widths), large.embedder)
 
 
 @pytest.mark.parametrize(
@@ -29,10 +33,16 @@ def test_ready_study_files_are_valid_at_both_sizes(path):
         (FAMILY + '[matching]\ndustbin = "off"', "in matching.dustbin, 'off' will not do.*'auto' or 'none'"),
         (FAMILY + "width = 8", "k = 24, over its width of 8"),
         (FAMILY + "seeds = [1, 1]", "repeats a seed"),
+        (LADDER + "widths = [8, 4]\nk = [1, 1]", "widths in growing order"),
+        (LADDER + "widths = [4, 8]\nk = [1]", "one k for each width"),
+        (LADDER + "widths = [4]\nk = [1]\nmodel = 'm'", "exactly one of model, embedder and embeddings"),
+        (LADDER + "widths = [4, 8]\nk = [1, 1]\ndata_splits = ['random']\ncompared_width = 8", "below the largest"),
+        (LADDER + "widths = [4, 8]\nk = [1, 1]\nagainst = 'x'\ncompared_width = 4", "Name another ladder"),
+        (LADDER + "widths = [4]\nk = [1]\nendpoint = 'http://127.0.0.1/v1'", "its dimension"),
         (FAMILY + FAMILY, "two .* are named 'a'"),
         (FAMILY + '[[matchers]]\nname = "greedy"\npairs = "p.csv"', "built-in"),
         ('[[dictionaries]]\nname = "a"', "needs a model and a hook"),
-        ("title = 'x'", "in dictionaries, this is missing"),
+        ("title = 'x'", "there is nothing to do"),
         ("title = ", "not valid TOML.*line 1|not valid TOML.*end of document"),
     ],
 )

@@ -1,7 +1,9 @@
 """Tiny random language models, checkpoints and studies that need no download."""
 
+import re
 import subprocess
 import sys
+from collections import Counter
 from itertools import islice
 from pathlib import Path
 
@@ -48,6 +50,25 @@ def save_model(folder, kind="gpt_neox", seed=0, vocabulary=400, dimension=DIMENS
     torch.manual_seed(seed)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     return Path(folder)
+
+
+def save_embedder(folder, seed=0):
+    """A tiny BERT, which sentence-transformers reads with mean pooling."""
+    import transformers
+
+    words = Counter(re.findall(r"[a-z]+", " ".join(documents(400)).lower()))
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "query", *(word for word, _ in words.most_common(500))]
+    transformers.BertTokenizer({word: n for n, word in enumerate(dict.fromkeys(vocabulary))}).save_pretrained(folder)
+    sizes = {"hidden_size": DIMENSION, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    torch.manual_seed(seed)
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(vocabulary), **sizes)).save_pretrained(folder)
+    return Path(folder)
+
+
+def ladder(name, **changes):
+    """A block of [[ladders]] for embeddings."""
+    sizes = {"widths": [8, 16, 32], "k": [2, 4, 4], "train_texts": 2000, "texts": 400, "steps": 120, "batch": 128}
+    return {"name": name, "learning_rate": 0.01} | sizes | changes
 
 
 def random_tensors(seed, width=48, dimension=DIMENSION):

@@ -1,0 +1,171 @@
+"""Queries about ladders: split trees, stability, transfer and simulations."""
+
+import pandas as pd
+
+from cognates.app.queries import overview
+from cognates.precompute.store.reader import StudyReader
+
+SHOWN_CHILDREN, SHOWN_PER_RUNG = 5, 14
+
+
+def names(study: StudyReader) -> list[str]:
+    found = set(study.sql("SELECT DISTINCT ladder FROM ladders").ladder)
+    return [name for name in overview.families(study) if name in found]
+
+
+def rungs(study: StudyReader, ladder: str) -> pd.DataFrame:
+    return study.sql(
+        """SELECT dictionary, width, hook FROM ladders JOIN dictionaries USING (dictionary)
+        WHERE ladder = ? ORDER BY width, place""",
+        [ladder],
+    )
+
+
+def chain(table: pd.DataFrame, through: str) -> list[str]:
+    """One dictionary of each width: `through` at its own, and the first at the others."""
+    ordered = table.assign(other=table.dictionary != through).sort_values(["width", "other"], kind="stable")
+    return list(ordered.drop_duplicates("width").dictionary)
+
+
+def clearest_splits(study: StudyReader, ladder: str) -> pd.DataFrame:
+    """By what the children add to the best one in the model or, without a model, by the second child's cosine."""
+    return study.sql(
+        """WITH second AS (SELECT source, target, parent, max(cosine, 2)[2] AS second_cosine FROM splits GROUP BY ALL)
+        SELECT source AS dictionary, parent AS feature, tokens, children, second_cosine, swap_children, swap_best_child
+        FROM fates JOIN second USING (source, target, parent) LEFT JOIN split_tests USING (source, target, parent)
+        JOIN ladders l ON l.dictionary = source LEFT JOIN features f ON f.dictionary = source AND f.feature = parent
+        WHERE ladder = ? AND fate = 'splits' AND coalesce(contexts, 5) >= 5
+        ORDER BY swap_children - greatest(swap_best_child, 0) DESC NULLS LAST, second_cosine DESC LIMIT 50""",
+        [ladder],
+    )
+
+
+def most_stable(study: StudyReader, ladder: str, dictionary: str) -> pd.DataFrame:
+    return study.sql(
+        """SELECT dictionary, feature, tokens, retention FROM atomicity JOIN ladders USING (dictionary)
+        LEFT JOIN features USING (dictionary, feature) WHERE ladder = ? AND dictionary = ?
+        ORDER BY retention DESC LIMIT 50""",
+        [ladder, dictionary],
+    )
+
+
+def search(study: StudyReader, ladder: str, text: str) -> pd.DataFrame:
+    """By number, then by token, then by the text of the examples."""
+    return study.sql(
+        """WITH seen AS (
+            SELECT dictionary, feature, count(*) AS hits FROM examples JOIN ladders USING (dictionary)
+            WHERE ladder = $ladder AND contains(lower(text), $text) GROUP BY ALL)
+        SELECT dictionary, feature, tokens FROM (
+            SELECT *, list_position(list_transform(tokens, lambda token: lower(trim(token))), $text) AS place_in_tokens
+            FROM features JOIN ladders USING (dictionary) JOIN dictionaries USING (dictionary)
+            LEFT JOIN seen USING (dictionary, feature) WHERE ladder = $ladder)
+        WHERE feature::VARCHAR = $text OR place_in_tokens IS NOT NULL OR hits IS NOT NULL
+        ORDER BY feature::VARCHAR <> $text, place_in_tokens NULLS LAST, width, hits DESC NULLS LAST LIMIT 50""",
+        {"ladder": ladder, "text": text.strip().lower()},
+    )
+
+
+def tree(study: StudyReader, rungs: list[str], root: str, feature: int) -> pd.DataFrame:
+    """A feature, its ancestors and its closest descendants, from the smallest rung on.
+
+    Columns: rung, dictionary, feature, parent and cosine (to the rung below), fate, children, tokens, new.
+    """
+    described = """SELECT f.dictionary, f.feature, parent, cosine, coverage, fate, children, tokens,
+            parent IS NULL AND $below IS NOT NULL AND coalesce(firings, 1) > 0 AS new
+        FROM features f
+        LEFT JOIN (FROM splits WHERE source = $below AND target = $here) ON child = f.feature
+        LEFT JOIN (SELECT parent AS feature, fate, children FROM fates WHERE source = $here AND target = $above)
+            USING (feature)
+        WHERE f.dictionary = $here AND {} IN (SELECT unnest($wanted::BIGINT[]))"""
+
+    def level(rung: int, column: str, wanted: list[int]) -> pd.DataFrame:
+        below, here, above = [None, *rungs, None][rung : rung + 3]
+        found = study.sql(described.format(column), {"below": below, "here": here, "above": above, "wanted": wanted})
+        return found.assign(rung=rung)
+
+    start = rungs.index(root)
+    levels = [level(start, "f.feature", [feature])]
+    for rung in reversed(range(start)):
+        levels.insert(0, level(rung, "f.feature", [int(parent) for parent in levels[0].parent.dropna()]))
+    for rung in range(start + 1, len(rungs)):
+        found = level(rung, "parent", levels[-1].feature.tolist()).sort_values("cosine", ascending=False)
+        levels.append(found.groupby("parent").head(SHOWN_CHILDREN).head(SHOWN_PER_RUNG))
+    return pd.concat([found for found in levels if len(found)] or levels, ignore_index=True)
+
+
+def split_test(study: StudyReader, source: str, target: str, parent: int) -> pd.Series | None:
+    """With `children`, the list of them."""
+    found = study.sql(
+        """SELECT swap_children, best_child, swap_best_child, contexts, list(child ORDER BY cosine DESC) AS children
+        FROM split_tests JOIN splits USING (source, target, parent)
+        WHERE source = ? AND target = ? AND parent = ? GROUP BY ALL""",
+        [source, target, parent],
+    )
+    return found.iloc[0] if len(found) else None
+
+
+def fate_counts(study: StudyReader, ladder: str) -> pd.DataFrame:
+    return study.sql(
+        """WITH born AS (SELECT source, target, count(*) AS with_parent FROM splits GROUP BY ALL),
+        live AS (SELECT dictionary AS target, count(*) FILTER (coalesce(firings, 1) > 0) AS live
+            FROM features GROUP BY ALL)
+        SELECT source, target, count(*) FILTER (fate = 'persists') AS persists,
+            count(*) FILTER (fate = 'splits') AS splits,
+            count(*) FILTER (fate = 'lost') AS lost, any_value(live - coalesce(with_parent, 0)) AS new,
+            median(swap_children) FILTER (fate = 'splits' AND contexts >= 5) AS swap_children,
+            median(swap_best_child) FILTER (fate = 'splits' AND contexts >= 5) AS swap_best_child
+        FROM fates LEFT JOIN split_tests USING (source, target, parent) LEFT JOIN born USING (source, target)
+        LEFT JOIN live USING (target) JOIN ladders l ON l.dictionary = source
+        JOIN dictionaries d ON d.dictionary = source
+        WHERE ladder = ? GROUP BY source, target, width ORDER BY width""",
+        [ladder],
+    )
+
+
+def stability(study: StudyReader, ladder: str) -> pd.DataFrame:
+    """`kind` is "sae" or a baseline's name, and the three counts are shares of the total."""
+    return study.sql(
+        """SELECT dictionary, width, kind, threshold, total, own_nearest,
+            stable / total AS stable, one_to_one / total AS one_to_one, crowded / total AS crowded
+        FROM (SELECT *, 'sae' AS kind FROM stability
+            UNION ALL BY NAME SELECT * RENAME baseline AS kind FROM stability_baselines)
+        JOIN ladders USING (dictionary) JOIN dictionaries USING (dictionary)
+        WHERE ladder = ? ORDER BY width, place, threshold""",
+        [ladder],
+    )
+
+
+def retention_by_prevalence(study: StudyReader, ladder: str, threshold: float) -> pd.DataFrame:
+    """Each dictionary's features in eight equal bins."""
+    return study.sql(
+        """SELECT dictionary, median(prevalence) AS prevalence, avg((retention > ?)::INT) AS stable
+        FROM (SELECT *, ntile(8) OVER (PARTITION BY dictionary ORDER BY prevalence, feature) AS bin
+            FROM atomicity JOIN ladders USING (dictionary) JOIN dictionaries USING (dictionary)
+            WHERE ladder = ? AND prevalence IS NOT NULL)
+        GROUP BY dictionary, width, bin ORDER BY width, dictionary, bin""",
+        [threshold, ladder],
+    )
+
+
+def transfer_summaries(study: StudyReader, ladder: str) -> pd.DataFrame:
+    return study.sql("FROM transfer_summaries WHERE ladder = ? ORDER BY axis DESC", [ladder])
+
+
+def transfers(study: StudyReader, source: str, target: str) -> pd.DataFrame:
+    return study.sql(
+        """SELECT t.feature, partner, similarity, atomicity, a.tokens AS tokens_a, b.tokens AS tokens_b FROM transfers t
+        LEFT JOIN features a ON a.dictionary = source AND a.feature = t.feature
+        LEFT JOIN features b ON b.dictionary = target AND b.feature = partner
+        WHERE source = ? AND target = ? ORDER BY similarity DESC""",
+        [source, target],
+    )
+
+
+def scenarios(study: StudyReader) -> list[str]:
+    return list(
+        study.sql("SELECT DISTINCT scenario FROM simulations ORDER BY scenario <> 'independent', scenario").scenario
+    )
+
+
+def simulation(study: StudyReader, scenario: str) -> pd.DataFrame:
+    return study.sql("FROM simulations WHERE scenario = ?", [scenario])

@@ -1,0 +1,1 @@
+"""What becomes of features as dictionaries grow, and across data and models."""

@@ -1,0 +1,44 @@
+"""The swap test with several stand-ins at once: does a parent's job pass to its children together?
+
+s = L(x) - L(x - a_i w_i + sum over the group of a_j w_j), and swap = 1 - s.s / e.e as for a pair.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from cognates.core.causal.model import Advance, batch_size, silently, visit
+from cognates.core.causal.substitution import Experiment
+from cognates.core.features import Features
+from cognates.core.segments import distinct_pairs, expand
+
+
+def swap_groups(
+    test: Experiment, b: Features, features_a: np.ndarray, groups: Sequence[np.ndarray], advance: Advance = silently
+) -> tuple[np.ndarray, np.ndarray]:
+    """(swap, contexts) of each feature of A against a group of B's, one position at a time."""
+    starts = np.searchsorted(test.contexts.features, features_a)
+    counts = np.searchsorted(test.contexts.features, features_a, side="right") - starts
+    group_of, places = expand(counts)
+    trials = test.contexts.take(starts[group_of] + places)
+    owners = expand(np.array([len(group) for group in groups], np.int64))[0]
+    members = np.concatenate([np.zeros(0, np.int64), *groups])
+    membership = sparse.csr_array((np.ones(len(members), np.float32), (owners, members)), (len(groups), b.width))
+    codes = b.index.tocsr()[trials.rows].multiply(membership[group_of]).tocsr()  # [trials, m_b]
+    squares = np.zeros((2, len(group_of)))
+    for run, which, sequences, positions in visit(test.site, test.shard, trials.rows, batch_size(test.site), advance):
+        features, rows, values = trials.take(which)
+        removed = test.vectors(test.a, features, values)
+        once, ablation_of = distinct_pairs(rows, features)
+        fires = np.flatnonzero(np.diff(codes[which].indptr))
+        added = torch.from_numpy(codes[which[fires]] @ b.directions).to(removed)
+        at = np.concatenate([once, fires])
+        states = run.nudged(sequences[at], positions[at], torch.cat([-removed[once], added - removed[fires]]))
+        change = test.site.effect(run.clean(sequences[at], positions[at]) - states, test.protocol.logits == "centred")
+        sizes = change.cpu().double().square().sum(1).numpy()
+        squares[:, which] = sizes[ablation_of]
+        squares[1, which[fires]] = sizes[len(once) :]
+    ee, ss = (np.bincount(group_of, values, len(groups)) for values in squares)
+    return 1 - ss / np.where(ee > 0, ee, np.nan), counts

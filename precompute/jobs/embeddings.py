@@ -1,0 +1,184 @@
+"""Choose texts and embed them, in chunks: a stopped run resumes, and asking for more embeds only the new."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import feather
+
+from cognates.core.atomicity.transfer import halves
+from cognates.core.errors import InputError
+from cognates.core.seeds import generator
+from cognates.precompute.jobs.job import Job, Work
+from cognates.precompute.jobs.vectors import Vectors
+from cognates.precompute.sources import passages
+from cognates.precompute.sources.corpus import Corpus
+from cognates.precompute.sources.embedders import LocalEmbedder
+from cognates.precompute.sources.endpoint import Endpoint
+from cognates.precompute.sources.stored_embeddings import StoredEmbeddings
+from cognates.precompute.store.schemas import Rows
+
+Embedder = LocalEmbedder | Endpoint | StoredEmbeddings
+POOL = 1 << 17  # texts are chosen in multiples of this, so that a smaller count is a prefix
+CHUNK, MOST_CHUNKS = 4096, 256
+
+
+@dataclass(frozen=True, eq=False)
+class Texts(Job):
+    area = "activations"
+
+    source: Corpus | StoredEmbeddings
+    part: str
+    count: int
+    topic_field: str | None = None  # the same texts, with their topics
+
+    @property
+    def label(self) -> str:
+        return f"Choose the {self.part} texts" + " with their topics" * bool(self.topic_field)
+
+    @property
+    def seconds(self) -> float:
+        return 1 + self.count / 1e5
+
+    @property
+    def bytes(self) -> int:
+        return 100 * self.count
+
+    def column(self, work: Work, name: str, start: int, stop: int) -> list[str]:
+        return feather.read_table(work.folder(self) / "texts.arrow", memory_map=True)[name][start:stop].to_pylist()
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        found = passages.sample_texts(self.source, self.part, self.count, self.topic_field)
+        columns = {"text": [text for text, _ in found], "topic": [topic or "" for _, topic in found]}
+        feather.write_feather(pa.table(columns), work.out / "texts.arrow", compression="uncompressed")
+        return ()
+
+
+@dataclass(frozen=True, eq=False)
+class Embed(Job):
+    area = "activations"
+
+    texts: Texts
+    embedder: Embedder
+    start: int
+    stop: int
+
+    @property
+    def label(self) -> str:
+        return f"Embed {self.texts.part} texts {self.start + 1:,} to {self.stop:,} with {self.embedder.name}"
+
+    @property
+    def seconds(self) -> float:
+        return (self.stop - self.start) * self.embedder.seconds
+
+    @property
+    def bytes(self) -> int:
+        return (self.stop - self.start) * self.embedder.dimension * 4
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        texts, dimension = self.texts.column(work, "text", self.start, self.stop), self.embedder.dimension
+        vectors = (
+            self.embedder.embed(texts, work.device).astype(np.float32) if texts else np.ones((0, dimension), np.float32)
+        )
+        if vectors.shape[1] != dimension:
+            raise InputError(
+                f"{self.embedder.name} gives {vectors.shape[1]} numbers a text, not {dimension}. Correct 'dimension'."
+            )
+        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+        if (wrong := ~(np.isfinite(norms) & (norms > 0))).any():
+            raise InputError(
+                f"{self.embedder.name} gives a zero or NaN vector for {texts[wrong.argmax()][:60]!r}. Remove that text."
+            )
+        np.save(work.out / "vectors.npy", vectors / norms)
+        return ()
+
+
+@dataclass(frozen=True, eq=False)
+class Embeddings(Vectors):
+    """Unit vectors of the first texts of a part."""
+
+    chunks: tuple[Embed, ...]
+
+    @property
+    def label(self) -> str:
+        return f"Gather the {self.part} embeddings of {self.chunks[0].embedder.name}"
+
+    @property
+    def texts(self) -> Texts:
+        return self.chunks[0].texts
+
+    @property
+    def part(self) -> str:
+        return self.texts.part
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.chunks[-1].stop, self.chunks[0].embedder.dimension
+
+    @property
+    def origin(self) -> tuple[object, ...]:
+        return self.chunks[0].embedder.content, self.texts.source.content, self.shape[0]
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return {"model_name": self.chunks[0].embedder.name, "prepend_bos": False}
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        blocks = [np.load(work.folder(chunk) / "vectors.npy", mmap_mode="r") for chunk in self.chunks]
+        count = sum(map(len, blocks))
+        if count < self.shape[0]:
+            logging.getLogger("cognates").warning(
+                f"{self.texts.source.name} has {count:,} {self.part} texts, of the {self.shape[0]:,} asked for."
+            )
+        self.write(work, count, blocks)
+        return ()
+
+
+def embeddings_of(source: Corpus | StoredEmbeddings, embedder: Embedder, part: str, count: int) -> Embeddings:
+    texts = Texts(source, part, -(-count // POOL) * POOL)
+    size = max(CHUNK, texts.count // MOST_CHUNKS)
+    return Embeddings(tuple(Embed(texts, embedder, start, min(start + size, count)) for start in range(0, count, size)))
+
+
+@dataclass(frozen=True, eq=False)
+class Half(Vectors):
+    """One of two disjoint halves of the training texts: by topic or, without topics, at random."""
+
+    whole: Embeddings
+    topics: Texts | None
+    which: int
+
+    @property
+    def label(self) -> str:
+        return f"Take half {self.which + 1} of the texts {'by topic' if self.topics else 'at random'}"
+
+    @property
+    def part(self) -> str:
+        return self.whole.part
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.whole.shape[0] // 2, self.whole.shape[1]
+
+    @property
+    def origin(self) -> tuple[object, ...]:
+        return *self.whole.origin, self.topics.topic_field if self.topics else None, self.which
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self.whole.metadata
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        rows = self.whole.rows(work)
+        topics = np.array(self.topics.column(work, "topic", 0, len(rows))) if self.topics else None
+        chosen = halves(topics, len(rows), generator("halves"))[self.which]
+        if len(chosen) < len(rows) / 5:
+            raise InputError(
+                f"The topics of {self.whole.texts.source.name} cannot be divided evenly: one holds most of the "
+                "texts. Name another topic_field, or drop 'topic' from data_splits."
+            )
+        self.write(work, len(chosen), (rows[block] for block in np.array_split(chosen, 1 + len(chosen) // CHUNK)))
+        return ()

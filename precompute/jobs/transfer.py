@@ -1,0 +1,56 @@
+"""Find each feature again in a dictionary of other data or of another model, against its atomicity."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cognates.core.atomicity.baselines import random_directions
+from cognates.core.atomicity.transfer import best_correlations, rank_correlation
+from cognates.core.matching.candidates import nearest
+from cognates.core.seeds import generator
+from cognates.precompute.jobs.index import Subject
+from cognates.precompute.jobs.job import Job, Work
+from cognates.precompute.store.schemas import Rows, rows
+
+
+@dataclass(frozen=True, eq=False)
+class Transfer(Job):
+    ladder: str
+    axis: str  # "topic" or "random" compare directions, and "model" activations on the same texts
+    a: Subject
+    b: Subject
+    largest: Subject  # of A's ladder
+
+    @property
+    def label(self) -> str:
+        return f"Find the features of {self.a.name} in {self.b.name}"
+
+    @property
+    def seconds(self) -> float:
+        return 2
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        a, b, rng = self.a.live_features(work), self.b.live_features(work), generator("transfer")
+        chance = None
+        if self.axis == "model":
+            feature, partner, similarity = best_correlations(a, b)
+        else:
+            feature, partner, similarity = nearest(a, b, 1, device=work.device)
+            unrelated = random_directions(len(b.live), a.directions.shape[1], rng)
+            chance = float(nearest(a, unrelated, 1, device=work.device)[2].mean())
+        atomicity = nearest(a, self.largest.live_features(work), 1, device=work.device)[2][
+            np.searchsorted(a.live, feature)
+        ]
+        names = {"source": self.a.name, "target": self.b.name}
+        yield rows("transfers", **names, feature=feature, partner=partner, similarity=similarity, atomicity=atomicity)
+        yield rows(
+            "transfer_summaries",
+            **names,
+            ladder=self.ladder,
+            axis=self.axis,
+            features=len(feature),
+            similarity=float(similarity.mean()) if len(feature) else None,
+            chance=chance,
+            **rank_correlation(atomicity, similarity, rng)._asdict(),
+        )

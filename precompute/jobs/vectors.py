@@ -1,0 +1,63 @@
+"""A job that leaves vectors to train on or encode: a model's stream, or text embeddings."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cognates.precompute.jobs.job import Job, Work
+from cognates.precompute.sources.passages import TRAIN
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors(Job):
+    area = "activations"
+
+    @property
+    @abstractmethod
+    def part(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, int]:
+        """As planned. A short corpus gives fewer rows."""
+
+    @property
+    @abstractmethod
+    def origin(self) -> tuple[object, ...]:
+        """What names these vectors, for a dictionary's random seed."""
+
+    @property
+    @abstractmethod
+    def metadata(self) -> dict[str, Any]:
+        """For the config of a dictionary trained on them."""
+
+    @property
+    def place(self) -> str:
+        """A word for the folder of such a dictionary."""
+        return "texts"
+
+    @property
+    def dtype(self) -> np.dtype:
+        # Evaluation rows stay exact, so that stored activations are those that the live test finds.
+        return np.dtype(np.float16 if self.part == TRAIN else np.float32)
+
+    @property
+    def bytes(self) -> int:
+        return self.shape[0] * self.shape[1] * self.dtype.itemsize
+
+    def rows(self, work: Work) -> np.ndarray:
+        return np.load(work.folder(self) / "rows.npy", mmap_mode="r")
+
+    def write(self, work: Work, count: int, blocks: Iterable[np.ndarray]) -> None:
+        """Written, not mapped: a full disk is then an error instead of a crash."""
+        header = {"descr": self.dtype.str, "fortran_order": False, "shape": (count, self.shape[1])}
+        done = 0
+        with (work.out / "rows.npy").open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            for block in blocks:
+                file.write(block.astype(self.dtype, copy=False).tobytes())
+                done += len(block)
+                work.advance(done / max(1, count))

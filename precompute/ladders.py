@@ -1,0 +1,140 @@
+"""The jobs that follow features across dictionary sizes, data and models."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
+from pathlib import Path
+
+from cognates.core.causal.substitution import Protocol
+from cognates.core.errors import InputError
+from cognates.core.training.trainer import Recipe
+from cognates.precompute.families import Family, Member
+from cognates.precompute.jobs.catalogue import Catalogue
+from cognates.precompute.jobs.describe_texts import DescribeTexts
+from cognates.precompute.jobs.embeddings import Embedder, Embeddings, Half, embeddings_of
+from cognates.precompute.jobs.index import Index, Scoring, Subject
+from cognates.precompute.jobs.job import Job
+from cognates.precompute.jobs.quality import Quality
+from cognates.precompute.jobs.splits import SplitTests, SplitTree
+from cognates.precompute.jobs.stability import Baseline, Centroids, Rungs, Stable
+from cognates.precompute.jobs.transfer import Transfer
+from cognates.precompute.jobs.vectors import Vectors
+from cognates.precompute.jobs.weights import Train
+from cognates.precompute.sources import passages
+from cognates.precompute.sources.corpus import Corpus, find_corpus
+from cognates.precompute.sources.embedders import find_embedder
+from cognates.precompute.sources.endpoint import Endpoint
+from cognates.precompute.sources.passages import HELDOUT, MAIN, TRAIN
+from cognates.precompute.sources.stored_embeddings import StoredEmbeddings, find_stored
+from cognates.precompute.study import Ladder, Study
+
+
+def _steps(subjects: list[Subject]) -> Iterator[tuple[Subject, Subject]]:
+    """Each dictionary with each one of the next width."""
+    widths = sorted({subject.weights.width for subject in subjects})
+    for low, high in pairwise(widths):
+        yield from product(*([s for s in subjects if s.weights.width == width] for width in (low, high)))
+
+
+def climb(name: str, subjects: list[Subject]) -> Iterator[Job]:
+    """Split trees and stability, if there are several widths."""
+    if steps := list(_steps(subjects)):
+        yield Rungs(name, tuple(subject.name for subject in subjects))
+        yield from (SplitTree(*step) for step in steps)
+    for subject in subjects:
+        if larger := tuple(other for other in subjects if other.weights.width > subject.weights.width):
+            yield Stable(subject, larger)
+
+
+def baselines(subjects: list[Subject], vectors: Vectors | None) -> Iterator[Job]:
+    rungs = tuple((subject.name, subject.weights.width) for subject in subjects)
+    widths, dimension = sorted({width for _, width in rungs}), subjects[0].weights.dimension
+    if len(widths) > 1:
+        yield Baseline("random", rungs, dimension)
+        for kind in ("kmeans", "kmeans_gaussian") if vectors else ():
+            assert vectors is not None
+            yield Baseline(kind, rungs, dimension, tuple(Centroids(vectors, w, kind != "kmeans") for w in widths))
+
+
+def family_ladder(family: Family, scoring: Scoring) -> Iterator[Job]:
+    """For dictionaries of a language model, or weights alone."""
+    subjects = [family.subject(member, MAIN) for member in family.members]
+    yield from climb(family.name, subjects)
+    scoring = Scoring(scoring.contexts, Protocol(logits=scoring.protocol.logits), None)
+    for step in _steps(subjects) if family.shards else ():
+        smaller, larger = (family.subject(Member(side.name, side.weights), HELDOUT) for side in step)
+        yield SplitTests(SplitTree(*step), smaller, larger, scoring)
+
+
+def family_baselines(family: Family) -> Iterator[Job]:
+    """k-means sees what the dictionaries were trained on or, for checkpoints, the main shard."""
+    first = family.members[0].weights
+    vectors = first.activations if isinstance(first, Train) else family.shards.get(MAIN)
+    return baselines([family.subject(member, MAIN) for member in family.members], vectors)
+
+
+@dataclass(frozen=True)
+class TextLadder:
+    """Dictionaries of a text-embedding model."""
+
+    block: Ladder
+    train: Embeddings
+    main: Embeddings
+
+    @staticmethod
+    def find(block: Ladder, study: Study, base: Path, download: bool) -> TextLadder:
+        source: Corpus | StoredEmbeddings
+        embedder: Embedder
+        if block.embeddings:
+            texts = base / Path(block.corpus).expanduser() if block.corpus else None
+            source = embedder = find_stored(base / Path(block.embeddings).expanduser(), texts)
+        else:
+            source, name = find_corpus(block.corpus or study.text.corpus, base), block.embedder or ""
+            if block.endpoint:
+                embedder = Endpoint(block.endpoint, name, block.prefix, block.dimension or 0)
+            else:
+                embedder = find_embedder(str(base / name) if (base / name).is_dir() else name, block.prefix, download)
+        if download or not source.streamed:
+            passages.check_texts(source, block.topic_field if "topic" in block.data_splits else None)
+        train = embeddings_of(source, embedder, TRAIN, block.train_texts)
+        return TextLadder(block, train, embeddings_of(source, embedder, MAIN, block.texts))
+
+    def subject(self, name: str, recipe: Recipe, vectors: Vectors) -> Subject:
+        weights = Train(recipe.width, vectors.shape[1], vectors, recipe, self.block.seed)
+        return Subject(name, weights, Index(weights, self.main))
+
+    @property
+    def rungs(self) -> dict[int, Subject]:
+        return {r.width: self.subject(f"{self.block.name}-{r.width}", r, self.train) for r in self.block.recipes()}
+
+    def halves(self, split: str) -> list[Subject]:
+        recipe = next(recipe for recipe in self.block.recipes() if recipe.width == self.block.compared_width)
+        topics = replace(self.train.texts, topic_field=self.block.topic_field) if split == "topic" else None
+        names = (f"{self.block.name}-{split}-{letter}" for letter in "ab")
+        return [self.subject(name, recipe, Half(self.train, topics, which)) for which, name in enumerate(names)]
+
+    def _introduce(self, subjects: list[Subject], first_place: int) -> Iterator[Job]:
+        for place, subject in enumerate(subjects, first_place):
+            yield Catalogue(subject.name, self.block.name, place, subject.weights, None)
+            yield from (DescribeTexts(subject, self.main), Quality(subject.name, subject.weights, self.main))
+
+    def jobs(self) -> Iterator[Job]:
+        rungs = list(self.rungs.values())
+        yield from self._introduce(rungs, 0)
+        yield from climb(self.block.name, rungs)
+        for number, split in enumerate(self.block.data_splits):
+            a, b = self.halves(split)
+            yield from self._introduce([a, b], len(rungs) + 2 * number)
+            yield Transfer(self.block.name, split, a, b, rungs[-1])
+        yield from baselines(rungs, self.train)
+
+    def against(self, other: TextLadder) -> Job:
+        width = self.block.compared_width or 0
+        if (self.main.texts.key, self.main.shape[0]) != (other.main.texts.key, other.main.shape[0]):
+            raise InputError(
+                f"The ladders {self.block.name} and {other.block.name} are compared on the same texts. "
+                "Give them the same corpus and the same number of texts."
+            )
+        return Transfer(self.block.name, "model", self.rungs[width], other.rungs[width], self.rungs[max(self.rungs)])
