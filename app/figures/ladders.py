@@ -160,7 +160,7 @@ def transfer_scatter(table: pd.DataFrame, title: str) -> go.Figure:
         go.Figure(points),
         330,
         xaxis={"title": "atomicity", "range": [0, 1.02]},
-        yaxis={"title": title, "range": [-0.05, 1.02]},
+        yaxis={"title": title, "range": [min([0, *table.similarity]) - 0.05, 1.02]},
     )
 
 

@@ -28,14 +28,14 @@ def chain(table: pd.DataFrame, through: str) -> list[str]:
 
 
 def clearest_splits(study: StudyReader, ladder: str) -> pd.DataFrame:
-    """By what the children add to the best one in the model or, without a model, by the second child's cosine."""
+    """By what the children add to the best one on the main shard or, without a model, by the second child's cosine."""
     return study.sql(
         """WITH second AS (SELECT source, target, parent, max(cosine, 2)[2] AS second_cosine FROM splits GROUP BY ALL)
         SELECT source AS dictionary, parent AS feature, tokens, children, second_cosine, swap_children, swap_best_child
         FROM fates JOIN second USING (source, target, parent) LEFT JOIN split_tests USING (source, target, parent)
         JOIN ladders l ON l.dictionary = source LEFT JOIN features f ON f.dictionary = source AND f.feature = parent
         WHERE ladder = ? AND fate = 'splits' AND coalesce(contexts, 5) >= 5
-        ORDER BY swap_children - greatest(swap_best_child, 0) DESC NULLS LAST, second_cosine DESC LIMIT 50""",
+        ORDER BY main_gain DESC NULLS LAST, second_cosine DESC LIMIT 50""",
         [ladder],
     )
 

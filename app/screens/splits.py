@@ -38,7 +38,7 @@ def _starting_points(study: StudyReader, ladder: str, smallest: str, search: str
     clearest, stable = ladders.clearest_splits(study, ladder), ladders.most_stable(study, ladder, smallest)
     left, right = st.columns([3, 2])
     with left:
-        st.markdown("**Clearest splits**")
+        st.markdown("**Clearest splits**", help="Swaps are from the held-out text, and the order from the main text.")
         tested = clearest.swap_children.notna().any()
         second = {"second_cosine": decimal("Second child", "Its dot product with the parent.", "%.2f")}
         if len(clearest):
@@ -46,7 +46,7 @@ def _starting_points(study: StudyReader, ladder: str, smallest: str, search: str
         else:
             st.caption("No feature splits on this ladder.")
     with right:
-        st.markdown("**Most stable features**")
+        st.markdown(f"**Most stable features of {literal(smallest)}**")
         if len(stable):
             listing(
                 stable, "stable", {"dictionary": None, "retention": decimal("Retention", HELP["retention"], "%.2f")}

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from sklearn.cluster import KMeans
 
+from cognates.core.encoding import OUTLIER_NORM
 from cognates.core.features import Features
 
 ROWS_PER_CENTROID = 4  # the fewest at which k-means is tried
@@ -24,9 +25,11 @@ def centroids(rows: np.ndarray, width: int, rng: np.random.Generator, gaussian: 
     """Unit centroids of centred rows. With `gaussian`, of noise that shares only their covariance."""
     count = min(len(rows), max(MOST_ROWS, ROWS_PER_CENTROID * width))
     x = rows[np.sort(rng.choice(len(rows), count, replace=False))].astype(np.float32)
+    norms = np.linalg.norm(x, axis=1)
+    x = x[norms <= OUTLIER_NORM * np.median(norms)]  # or their one direction would be every centroid's
     x -= x.mean(axis=0)
     if gaussian:
-        variances, axes = np.linalg.eigh((x.T @ x).astype(np.float64) / count)
+        variances, axes = np.linalg.eigh((x.T @ x).astype(np.float64) / len(x))
         x = rng.standard_normal(x.shape, np.float32) @ (axes * np.sqrt(variances.clip(0))).T.astype(np.float32)
     # k-means++ takes far longer than the fit itself at these widths.
     means = KMeans(width, init="random", n_init=1, max_iter=ITERATIONS, random_state=int(rng.integers(2**31)))

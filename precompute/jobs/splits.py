@@ -57,21 +57,27 @@ class SplitTests(Job):
         child = table.child.to_numpy()
         parents, starts, owner = np.unique(table.parent.to_numpy(), return_index=True, return_inverse=True)
         test, larger = self.tree.smaller.experiment(work, self.scoring), self.tree.larger.features(work)
-        alone, _ = swap_groups(
-            test, larger, parents[owner], list(child[:, None]), lambda share: work.advance(share / 2)
+        families = np.split(child, starts)[1:]
+        tried, _ = swap_groups(
+            test,
+            larger,
+            np.append(parents[owner], parents),
+            [*child[:, None], *families],
+            lambda share: work.advance(share / 2),
         )
-        best = child[best_within(owner, np.nan_to_num(alone, nan=-np.inf), len(parents))]
+        chosen = best_within(owner, np.nan_to_num(tried[: len(child)], nan=-np.inf), len(parents))
+        best = child[chosen]
 
         test, larger = self.smaller.experiment(work, self.scoring), self.larger.features(work)
-        groups = [*np.split(child, starts)[1:], *best[:, None]]
         swap, contexts = swap_groups(
-            test, larger, np.tile(parents, 2), groups, lambda share: work.advance((1 + share) / 2)
+            test, larger, np.tile(parents, 2), [*families, *best[:, None]], lambda share: work.advance((1 + share) / 2)
         )
         yield rows(
             "split_tests",
             **self.tree.names,
             parent=parents,
             swap_children=swap[: len(parents)],
+            main_gain=tried[len(child) :] - tried[chosen].clip(0),
             best_child=best,
             swap_best_child=swap[len(parents) :],
             contexts=contexts[: len(parents)],

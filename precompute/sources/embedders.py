@@ -16,6 +16,7 @@ from cognates.core.errors import InputError
 from cognates.precompute.sources import hub
 from cognates.precompute.sources.hashing import digest_files
 
+BATCH = 64
 _SMALL_FILES = ["*.json", "vocab.txt", "merges.txt", "*.model"]
 _WEIGHTS = (["model*.safetensors", "*Dense/*.safetensors"], ["pytorch_model*.bin", "*Dense/*.bin"])
 # Models that were trained with a prefix, and whose files do not say so.
@@ -32,9 +33,14 @@ class LocalEmbedder:
     seconds: float = field(compare=False)  # for a short text on two cores
 
     def embed(self, texts: Sequence[str], device: str) -> np.ndarray:
-        return _load(self.folder, device).encode(
-            list(texts), prompt=self.prefix, batch_size=64, show_progress_bar=False
-        )
+        model = _load(self.folder, device)
+        # Batched by their length in tokens: the library goes by characters, and so pads more.
+        order = np.argsort([len(ids) for ids in model.tokenizer(list(texts), truncation=True).input_ids], kind="stable")
+        batches = ([texts[n] for n in order[start : start + BATCH]] for start in range(0, len(texts), BATCH))
+        found = [
+            model.encode(batch, prompt=self.prefix, batch_size=BATCH, show_progress_bar=False) for batch in batches
+        ]
+        return np.concatenate(found)[np.argsort(order)]
 
 
 @lru_cache(maxsize=1)

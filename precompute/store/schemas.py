@@ -91,6 +91,7 @@ TABLES = {
     "fates": _table(_COMPARISON | {"parent": WHOLE}, fate=TEXT, children=WHOLE),
     "split_tests": _table(
         _COMPARISON | {"parent": WHOLE}, swap_children=REAL, best_child=WHOLE, swap_best_child=REAL, contexts=WHOLE,
+        main_gain=REAL,
     ),
     "transfers": _table(_COMPARISON | {"feature": WHOLE}, partner=WHOLE, similarity=REAL, atomicity=REAL),
     "transfer_summaries": _table(
