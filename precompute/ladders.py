@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from pathlib import Path
 
+from cognates.core.atomicity.baselines import ROWS_PER_CENTROID
 from cognates.core.causal.substitution import Protocol
 from cognates.core.errors import InputError
 from cognates.core.training.trainer import Recipe
@@ -50,12 +51,14 @@ def climb(name: str, subjects: list[Subject]) -> Iterator[Job]:
 
 def baselines(subjects: list[Subject], vectors: Vectors | None) -> Iterator[Job]:
     rungs = tuple((subject.name, subject.weights.width) for subject in subjects)
-    widths, dimension = sorted({width for _, width in rungs}), subjects[0].weights.dimension
-    if len(widths) > 1:
-        yield Baseline("random", rungs, dimension)
-        for kind in ("kmeans", "kmeans_gaussian") if vectors else ():
-            assert vectors is not None
-            yield Baseline(kind, rungs, dimension, tuple(Centroids(vectors, w, kind != "kmeans") for w in widths))
+    widths, dimension = [width for _, width in rungs], subjects[0].weights.dimension
+    if len(set(widths)) < 2:
+        return
+    yield Baseline("random", rungs, dimension)
+    if vectors and vectors.shape[0] >= ROWS_PER_CENTROID * max(widths):
+        for kind in ("kmeans", "kmeans_gaussian"):
+            fits = (Centroids(vectors, w, widths[:n].count(w), kind != "kmeans") for n, w in enumerate(widths))
+            yield Baseline(kind, rungs, dimension, tuple(fits))
 
 
 def family_ladder(family: Family, scoring: Scoring) -> Iterator[Job]:
@@ -111,9 +114,10 @@ class TextLadder:
 
     def halves(self, split: str) -> list[Subject]:
         recipe = next(recipe for recipe in self.block.recipes() if recipe.width == self.block.compared_width)
-        topics = replace(self.train.texts, topic_field=self.block.topic_field) if split == "topic" else None
+        topical = "topic" in self.block.data_splits
+        topics = replace(self.train.texts, topic_field=self.block.topic_field) if topical else None
         names = (f"{self.block.name}-{split}-{letter}" for letter in "ab")
-        return [self.subject(name, recipe, Half(self.train, topics, which)) for which, name in enumerate(names)]
+        return [self.subject(name, recipe, Half(self.train, topics, split, which)) for which, name in enumerate(names)]
 
     def _introduce(self, subjects: list[Subject], first_place: int) -> Iterator[Job]:
         for place, subject in enumerate(subjects, first_place):
@@ -132,7 +136,9 @@ class TextLadder:
 
     def against(self, other: TextLadder) -> Job:
         width = self.block.compared_width or 0
-        if (self.main.texts.key, self.main.shape[0]) != (other.main.texts.key, other.main.shape[0]):
+        # Whether stored embeddings hold the same texts shows only once they are read, so the job checks too.
+        corpora = {source for source in (self.main.texts.source, other.main.texts.source) if isinstance(source, Corpus)}
+        if len(corpora) > 1 or self.block.texts != other.block.texts:
             raise InputError(
                 f"The ladders {self.block.name} and {other.block.name} are compared on the same texts. "
                 "Give them the same corpus and the same number of texts."

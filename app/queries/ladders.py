@@ -34,9 +34,9 @@ def clearest_splits(study: StudyReader, ladder: str) -> pd.DataFrame:
         SELECT source AS dictionary, parent AS feature, tokens, children, second_cosine, swap_children, swap_best_child
         FROM fates JOIN second USING (source, target, parent) LEFT JOIN split_tests USING (source, target, parent)
         JOIN ladders l ON l.dictionary = source LEFT JOIN features f ON f.dictionary = source AND f.feature = parent
-        WHERE ladder = ? AND fate = 'splits' AND coalesce(contexts, 5) >= 5
-        ORDER BY main_gain DESC NULLS LAST, second_cosine DESC LIMIT 50""",
-        [ladder],
+        WHERE ladder = ? AND fate = 'splits' AND list_contains(?, target)
+        ORDER BY coalesce(contexts, 5) < 5, main_gain DESC NULLS LAST, second_cosine DESC LIMIT 50""",
+        [ladder, chain(rungs(study, ladder), "")],  # the targets that the tree will show
     )
 
 
@@ -71,7 +71,8 @@ def tree(study: StudyReader, rungs: list[str], root: str, feature: int) -> pd.Da
     Columns: rung, dictionary, feature, parent and cosine (to the rung below), fate, children, tokens, new.
     """
     described = """SELECT f.dictionary, f.feature, parent, cosine, coverage, fate, children, tokens,
-            parent IS NULL AND $below IS NOT NULL AND coalesce(firings, 1) > 0 AS new
+            parent IS NULL AND coalesce(firings, 1) > 0
+                AND EXISTS (FROM fates WHERE source = $below AND target = $here) AS new
         FROM features f
         LEFT JOIN (FROM splits WHERE source = $below AND target = $here) ON child = f.feature
         LEFT JOIN (SELECT parent AS feature, fate, children FROM fates WHERE source = $here AND target = $above)

@@ -62,6 +62,8 @@ def _sizes(study: StudyReader, ladder: str) -> None:
         "Where the second best passes too, a direction appears because its neighbourhood is crowded, not because it "
         "was found again. Gaussian noise has the data's covariance and no features."
     )
+    if "kmeans" not in at.index:
+        st.caption("k-means comes last in a run, and needs four tokens or texts for each feature of the widest rung.")
 
     st.subheader("Do common features last?", anchor=False)
     prevalence = ladders.retention_by_prevalence(study, ladder, threshold)

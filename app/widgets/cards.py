@@ -79,7 +79,7 @@ def quality(dictionaries: pd.DataFrame) -> None:
         "outlier_share": decimal("Outliers", "Tokens with over five times the median norm.", "percent"),
         "outlier_mass": decimal("Their mass", "The outliers' share of all activation.", "percent"),
         "l0": decimal("L0", "Features active on a token.", "%.1f"),
-        "dead_share": decimal("Dead", "Features that never fire on the held-out text.", "percent"),
+        "dead_share": decimal("Dead", "Features that never fire on text that was not trained on.", "percent"),
         "loss_recovered": decimal(
             "Loss recovered", "From zeroing the hook (0) to the clean model (1), on about 1,000 tokens."
         ),

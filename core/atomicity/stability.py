@@ -32,7 +32,7 @@ def appearance(a: Features, b: Features, device: str = "cpu") -> Appearance:
 
 class Stability(NamedTuple):
     retention: np.ndarray  # [live] the highest threshold at which a feature is in all larger dictionaries
-    atomicity: np.ndarray  # [live] its best dot product with the largest
+    atomicity: np.ndarray  # [live] its best dot product with the largest; the least, if several are
     stable: np.ndarray  # [thresholds] how many are in all larger dictionaries
     one_to_one: np.ndarray  # [thresholds] the same, when no larger feature may stand for two
     crowded: np.ndarray  # [thresholds] how many would be stable by their second-best neighbours too
@@ -40,9 +40,11 @@ class Stability(NamedTuple):
 
 
 def stability(a: Features, larger: Sequence[Features], device: str = "cpu") -> Stability:
-    found = [appearance(a, b, device) for b in larger]
+    # Every direction of a larger dictionary counts: its rare features may be silent on the sample.
+    found = [appearance(a, Features(b.directions), device) for b in larger]
     worst = np.min(found, axis=0)  # [3, live]
     stable, crowded, exclusive = (worst[..., None] > THRESHOLDS).sum(axis=1)
-    largest = max(range(len(larger)), key=lambda n: larger[n].width)
+    widest = max(b.width for b in larger)
+    atomicity = np.min([there.best for there, b in zip(found, larger, strict=True) if b.width == widest], axis=0)
     own = float(np.median(appearance(a, a, device).second))  # the best is itself
-    return Stability(worst[0], found[largest].best, stable, exclusive, crowded, own)
+    return Stability(worst[0], atomicity, stable, exclusive, crowded, own)

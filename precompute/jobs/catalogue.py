@@ -53,4 +53,5 @@ class Catalogue(Job):
             path=self.weights.folder,
         )
         if not self.described:
-            yield rows("features", dictionary=self.name, feature=np.arange(dictionary.width))
+            firings = np.where(dictionary.directions.any(dim=1), np.nan, 0)  # without a direction, it is dead
+            yield rows("features", dictionary=self.name, feature=np.arange(dictionary.width), firings=firings)

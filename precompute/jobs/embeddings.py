@@ -120,7 +120,8 @@ class Embeddings(Vectors):
 
     @property
     def origin(self) -> tuple[object, ...]:
-        return self.chunks[0].embedder.content, self.texts.source.content, self.shape[0]
+        embedder = self.chunks[0].embedder
+        return embedder.content, embedder.prefix, self.texts.source.content, self.shape[0]
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -145,15 +146,16 @@ def embeddings_of(source: Corpus | StoredEmbeddings, embedder: Embedder, part: s
 
 @dataclass(frozen=True, eq=False)
 class Half(Vectors):
-    """One of two disjoint halves of the training texts: by topic or, without topics, at random."""
+    """One of two disjoint halves of the training texts: by topic or at random, and of one size either way."""
 
     whole: Embeddings
     topics: Texts | None
+    split: str  # "topic" or "random"
     which: int
 
     @property
     def label(self) -> str:
-        return f"Take half {self.which + 1} of the texts {'by topic' if self.topics else 'at random'}"
+        return f"Take half {self.which + 1} of the texts for the {self.split} split"
 
     @property
     def part(self) -> str:
@@ -165,7 +167,7 @@ class Half(Vectors):
 
     @property
     def origin(self) -> tuple[object, ...]:
-        return *self.whole.origin, self.topics.topic_field if self.topics else None, self.which
+        return *self.whole.origin, self.topics.topic_field if self.topics else None, self.split, self.which
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -175,6 +177,10 @@ class Half(Vectors):
         rows = self.whole.rows(work)
         topics = np.array(self.topics.column(work, "topic", 0, len(rows))) if self.topics else None
         chosen = halves(topics, len(rows), generator("halves"))[self.which]
+        if self.split == "random":
+            chosen = np.sort(
+                np.split(generator("random halves").permutation(len(rows))[: 2 * len(chosen)], 2)[self.which]
+            )
         if len(chosen) < len(rows) / 5:
             raise InputError(
                 f"The topics of {self.whole.texts.source.name} cannot be divided evenly: one holds most of the "

@@ -67,6 +67,7 @@ class Centroids(Job):
 
     vectors: Vectors
     width: int
+    repeat: int  # for a ladder with several dictionaries of this width
     gaussian: bool
 
     @property
@@ -89,7 +90,7 @@ class Centroids(Job):
     def run(self, work: Work) -> Iterable[Rows]:
         x = self.vectors.rows(work)
         if len(x) >= baselines.ROWS_PER_CENTROID * self.width:
-            found = baselines.centroids(x, self.width, generator("centroids", self.width), self.gaussian)
+            found = baselines.centroids(x, self.width, generator("centroids", self.width, self.repeat), self.gaussian)
             np.save(work.out / "directions.npy", found.directions)
         return ()
 
@@ -108,15 +109,14 @@ class Baseline(Job):
         return f"Measure the {self.kind} baseline of {self.rungs[0][0]} and up"
 
     def run(self, work: Work) -> Iterable[Rows]:
-        widths = sorted({width for _, width in self.rungs})
-        if self.centroids:
-            made = [job.load(work) for job in self.centroids]
-        else:
-            made = [baselines.random_directions(width, self.dimension, generator("random", width)) for width in widths]
+        rng = generator("random directions")
+        made = [job.load(work) for job in self.centroids] or [
+            baselines.random_directions(width, self.dimension, rng) for _, width in self.rungs
+        ]
         ladder = [rung for rung in made if rung is not None]
-        if len(ladder) < len(widths):
+        if len(ladder) < len(self.rungs):
             return  # too few rows for the widest, and a shorter ladder would be an easier test
-        for name, width in self.rungs:
-            if larger := ladder[widths.index(width) + 1 :]:
-                found = stability(ladder[widths.index(width)], larger, work.device)
+        for (name, width), rung in zip(self.rungs, ladder, strict=True):
+            if larger := [other for other in ladder if other.width > width]:
+                found = stability(rung, larger, work.device)
                 yield rows("stability_baselines", dictionary=name, baseline=self.kind, **_curve(found))

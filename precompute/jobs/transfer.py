@@ -7,11 +7,20 @@ import numpy as np
 
 from cognates.core.atomicity.baselines import random_directions
 from cognates.core.atomicity.transfer import best_correlations, rank_correlation
+from cognates.core.errors import InputError
+from cognates.core.features import Features
 from cognates.core.matching.candidates import nearest
 from cognates.core.seeds import generator
+from cognates.precompute.jobs.embeddings import Embeddings
 from cognates.precompute.jobs.index import Subject
 from cognates.precompute.jobs.job import Job, Work
 from cognates.precompute.store.schemas import Rows, rows
+
+
+def _texts(work: Work, subject: Subject, features: Features) -> list[str]:
+    assert subject.index is not None
+    assert isinstance(subject.index.activations, Embeddings)
+    return subject.index.activations.texts.column(work, "text", 0, features.index.shape[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +43,17 @@ class Transfer(Job):
         a, b, rng = self.a.live_features(work), self.b.live_features(work), generator("transfer")
         chance = None
         if self.axis == "model":
+            if _texts(work, self.a, a) != _texts(work, self.b, b):
+                raise InputError(
+                    f"{self.a.name} and {self.b.name} are evaluated on different texts, so their features cannot "
+                    "be correlated. Give their ladders the same texts."
+                )
             feature, partner, similarity = best_correlations(a, b)
         else:
-            feature, partner, similarity = nearest(a, b, 1, device=work.device)
-            unrelated = random_directions(len(b.live), a.directions.shape[1], rng)
+            feature, partner, similarity = nearest(a, Features(b.directions), 1, device=work.device)
+            unrelated = random_directions(b.width, a.directions.shape[1], rng)
             chance = float(nearest(a, unrelated, 1, device=work.device)[2].mean())
-        atomicity = nearest(a, self.largest.live_features(work), 1, device=work.device)[2][
+        atomicity = nearest(a, Features(self.largest.features(work).directions), 1, device=work.device)[2][
             np.searchsorted(a.live, feature)
         ]
         names = {"source": self.a.name, "target": self.b.name}

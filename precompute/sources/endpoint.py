@@ -95,4 +95,4 @@ class Endpoint:
                 cause = f"could not be reached ({type(error).__name__})"
             if attempt + 1 < TRIES:
                 time.sleep(min(wait, LONGEST_WAIT))
-        raise InputError(f"{self.url} {cause} in {TRIES} tries. Run again later: what was embedded is kept.")
+        raise InputError(f"{self.url} {cause} in {TRIES} tries. Run again later: finished chunks are kept.")

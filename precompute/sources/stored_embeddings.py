@@ -28,7 +28,7 @@ class StoredEmbeddings:
     content: str
     name: str = field(compare=False)
     files: tuple[Path, ...] = field(compare=False)  # a Parquet file, or a .npy and its texts
-    streamed, seconds = False, 1e-5
+    streamed, seconds, prefix = False, 1e-5, None
 
     @property
     def dimension(self) -> int:

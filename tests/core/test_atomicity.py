@@ -33,6 +33,14 @@ def test_planted_stability_is_exact_and_a_flipped_or_once_missing_feature_is_not
     np.testing.assert_allclose(found.atomicity, [1, 0.62, 0, 1, 0], atol=1e-6)
 
 
+def test_a_silent_copy_counts_and_equal_widths_may_come_in_any_order():
+    small, silent = rung(*AXES[:2]), features(AXES[:3], np.array([[0, 1, 1.0]]))
+    other = rung(AXES[0], AXES[4], AXES[5])
+    assert stability(small, [silent]).stable.min() == 2
+    for larger in ([silent, other], [other, silent]):
+        assert stability(small, larger).atomicity.tolist() == [1, 0]
+
+
 def test_crowding_shows_in_the_one_to_one_and_second_best_counts():
     twins, single = rung(tilted(0, 0.96, 1), tilted(0, 0.96, 2), AXES[3]), rung(AXES[0], AXES[3], AXES[4], AXES[5])
     at = THRESHOLDS.tolist().index(0.9)

@@ -77,10 +77,9 @@ def directions(study, name):
 
 def test_transfer_across_data_agrees_with_the_stored_dictionaries(ladder_study):
     a, b, largest = (directions(ladder_study, f"texts-{name}") for name in ("topic-a", "topic-b", "32"))
-    live = ladder_study.sql("FROM features WHERE firings > 0").groupby("dictionary").feature.agg(list)
     rows = ladder_study.sql("FROM transfers WHERE source = 'texts-topic-a'")
-    np.testing.assert_allclose(rows.similarity, (a[rows.feature] @ b[live["texts-topic-b"]].T).max(1), atol=1e-5)
-    np.testing.assert_allclose(rows.atomicity, (a[rows.feature] @ largest[live["texts-32"]].T).max(1), atol=1e-5)
+    np.testing.assert_allclose(rows.similarity, (a[rows.feature] @ b.T).max(1), atol=1e-5)
+    np.testing.assert_allclose(rows.atomicity, (a[rows.feature] @ largest.T).max(1), atol=1e-5)
     summaries = ladder_study.sql("FROM transfer_summaries").set_index("axis")
     assert set(summaries.index) == {"topic", "random", "model"}
     assert summaries.spearman["topic"] == pytest.approx(rows.atomicity.corr(rows.similarity, "spearman"))
@@ -151,6 +150,29 @@ def stored(tmp_path):
 @pytest.mark.parametrize("source", [{"embeddings": "v.npy", "corpus": "t.txt"}, {"embeddings": "v.parquet"}])
 def test_stored_embeddings_stay_with_their_texts(stored, source):
     assert_examples_follow_their_own_vectors(tiny.run_study(small(**source), stored / "out", stored)[0])
+
+
+def test_two_sets_of_stored_embeddings_are_correlated_only_on_the_same_texts(stored):
+    vectors = [vector_of(text)[::-1] for text in TEXTS]
+    pd.DataFrame({"text": TEXTS, "embedding": vectors})[::-1].to_parquet(stored / "same.parquet")
+    pd.DataFrame({"text": [f"{text}!" for text in TEXTS], "embedding": vectors}).to_parquet(stored / "other.parquet")
+
+    def against(file):
+        first = small(embeddings="v.parquet", against="m", compared_width=4)["ladders"][0] | {"texts": 140}
+        return {"ladders": [first, first | {"name": "m", "embeddings": file, "against": None}]}
+
+    assert len(tiny.run_study(against("same.parquet"), stored / "out", stored)[0].sql("FROM transfers"))
+    with pytest.raises(InputError, match="different texts"):
+        tiny.run_study(against("other.parquet"), stored / "out", stored)
+
+
+def test_all_four_halves_have_one_size_and_a_prefix_changes_the_initialisation(ladder_study, ladder_settings):
+    folders = [job.folder for job in ladder_study.manifest.jobs if job.label.startswith("Take half")]
+    sizes = [len(np.load(ladder_study.root / folder / "rows.npy")) for folder in folders]
+    assert sizes == sizes[:1] * 4
+    blocks = [ladder_settings["ladders"][2] | {"name": prefix, "prefix": prefix} for prefix in ("query", "passage")]
+    jobs = plan(parse_study({"ladders": blocks}, "The test"), Path())
+    assert len({job.random_seed for job in jobs if type(job).__name__ == "Train"}) == 2
 
 
 @pytest.mark.parametrize(
