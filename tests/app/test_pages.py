@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import tarfile
+from pathlib import Path
 
 import pytest
 from streamlit.testing.v1 import AppTest
@@ -9,7 +11,7 @@ from streamlit.testing.v1 import AppTest
 from cognates.app.dashboard import PAGES
 from cognates.app.queries import ladders, pairs
 from cognates.app.widgets import tokens
-from cognates.precompute import compare
+from cognates.precompute import compare, open_study
 from support import tiny
 
 SECTIONS = ["Matchers", "Differences", "Controls", "Strata", "Held-out", "Sweeps", "Quality"]
@@ -167,3 +169,17 @@ def test_tokens_stay_text():
     for html in (tokens.shaded(hostile, [1, 0], 1, "A"), tokens.chips(hostile), tokens.lines([("".join(hostile), "")])):
         assert "<img" not in html
         assert "&amp;amp;" in html
+
+
+@pytest.mark.parametrize(
+    "archive", sorted((Path(__file__).parents[1] / "studies").glob("*.tar.xz")), ids=lambda path: path.name
+)
+def test_a_study_of_every_format_version_opens_whole(archive, tmp_path):
+    with tarfile.open(archive) as files:
+        files.extractall(tmp_path, filter="data")
+    study = open_study(tmp_path)
+    for table, expected in json.loads((tmp_path / "expected.json").read_text()).items():
+        assert len(study.sql(f"FROM {table}")[expected["columns"]]) == expected["rows"] > 0
+    for page in PAGES:
+        app = drawn(tmp_path, page)
+        assert len(app.dataframe) + len(app.get("plotly_chart")) > 0
