@@ -35,7 +35,8 @@ def clearest_splits(study: StudyReader, ladder: str) -> pd.DataFrame:
         FROM fates JOIN second USING (source, target, parent) LEFT JOIN split_tests USING (source, target, parent)
         JOIN ladders l ON l.dictionary = source LEFT JOIN features f ON f.dictionary = source AND f.feature = parent
         WHERE ladder = ? AND fate = 'splits' AND list_contains(?, target)
-        ORDER BY coalesce(contexts, 5) < 5, main_gain DESC NULLS LAST, second_cosine DESC LIMIT 50""",
+        ORDER BY coalesce(contexts, 5) < 5, main_gain DESC NULLS LAST, second_cosine DESC, source, parent
+        LIMIT 50""",
         [ladder, chain(rungs(study, ladder), "")],  # the targets that the tree will show
     )
 
@@ -44,7 +45,7 @@ def most_stable(study: StudyReader, ladder: str, dictionary: str) -> pd.DataFram
     return study.sql(
         """SELECT dictionary, feature, tokens, retention FROM atomicity JOIN ladders USING (dictionary)
         LEFT JOIN features USING (dictionary, feature) WHERE ladder = ? AND dictionary = ?
-        ORDER BY retention DESC LIMIT 50""",
+        ORDER BY retention DESC, feature LIMIT 50""",
         [ladder, dictionary],
     )
 
@@ -60,7 +61,8 @@ def search(study: StudyReader, ladder: str, text: str) -> pd.DataFrame:
             FROM features JOIN ladders USING (dictionary) JOIN dictionaries USING (dictionary)
             LEFT JOIN seen USING (dictionary, feature) WHERE ladder = $ladder)
         WHERE feature::VARCHAR = $text OR place_in_tokens IS NOT NULL OR hits IS NOT NULL
-        ORDER BY feature::VARCHAR <> $text, place_in_tokens NULLS LAST, width, hits DESC NULLS LAST LIMIT 50""",
+        ORDER BY feature::VARCHAR <> $text, place_in_tokens NULLS LAST, width, hits DESC NULLS LAST,
+            dictionary, feature LIMIT 50""",
         {"ladder": ladder, "text": text.strip().lower()},
     )
 
@@ -77,7 +79,8 @@ def tree(study: StudyReader, rungs: list[str], root: str, feature: int) -> pd.Da
         LEFT JOIN (FROM splits WHERE source = $below AND target = $here) ON child = f.feature
         LEFT JOIN (SELECT parent AS feature, fate, children FROM fates WHERE source = $here AND target = $above)
             USING (feature)
-        WHERE f.dictionary = $here AND {} IN (SELECT unnest($wanted::BIGINT[]))"""
+        WHERE f.dictionary = $here AND {} IN (SELECT unnest($wanted::BIGINT[]))
+        ORDER BY cosine DESC, f.feature"""
 
     def level(rung: int, column: str, wanted: list[int]) -> pd.DataFrame:
         below, here, above = [None, *rungs, None][rung : rung + 3]
@@ -89,7 +92,7 @@ def tree(study: StudyReader, rungs: list[str], root: str, feature: int) -> pd.Da
     for rung in reversed(range(start)):
         levels.insert(0, level(rung, "f.feature", [int(parent) for parent in levels[0].parent.dropna()]))
     for rung in range(start + 1, len(rungs)):
-        found = level(rung, "parent", levels[-1].feature.tolist()).sort_values("cosine", ascending=False)
+        found = level(rung, "parent", levels[-1].feature.tolist())
         levels.append(found.groupby("parent").head(SHOWN_CHILDREN).head(SHOWN_PER_RUNG))
     return pd.concat([found for found in levels if len(found)] or levels, ignore_index=True)
 
@@ -157,7 +160,7 @@ def transfers(study: StudyReader, source: str, target: str) -> pd.DataFrame:
         """SELECT t.feature, partner, similarity, atomicity, a.tokens AS tokens_a, b.tokens AS tokens_b FROM transfers t
         LEFT JOIN features a ON a.dictionary = source AND a.feature = t.feature
         LEFT JOIN features b ON b.dictionary = target AND b.feature = partner
-        WHERE source = ? AND target = ? ORDER BY similarity DESC""",
+        WHERE source = ? AND target = ? ORDER BY similarity DESC, t.feature""",
         [source, target],
     )
 

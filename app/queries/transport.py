@@ -1,4 +1,7 @@
-"""Queries about transport plans."""
+"""Queries about transport plans.
+
+Rows that are drawn need a total order: a figure that changes between two runs loses its click.
+"""
 
 import pandas as pd
 
@@ -22,10 +25,11 @@ def plan(study: StudyReader, source: str, target: str, top: int, role: str | Non
     cells = study.sql(
         f"""{chosen} SELECT feature_a, feature_b, share, cost, tokens AS tokens_b
         FROM transport JOIN chosen USING (feature_a) LEFT JOIN features ON dictionary = target AND feature = feature_b
-        WHERE source = $source AND target = $target QUALIFY max(share) OVER (PARTITION BY feature_b) >= 0.1""",
+        WHERE source = $source AND target = $target QUALIFY max(share) OVER (PARTITION BY feature_b) >= 0.1
+        ORDER BY feature_a, feature_b""",
         parameters,
     )
-    return study.sql(f"{chosen} FROM chosen", parameters), cells
+    return study.sql(f"{chosen} FROM chosen ORDER BY feature_a", parameters), cells
 
 
 def summary(study: StudyReader, source: str, target: str) -> pd.Series:

@@ -7,11 +7,12 @@ import shutil
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import expect, sync_playwright
 
 from cognates.app.dashboard import PAGES
@@ -87,6 +88,25 @@ def chart(page, expression):
     return page.locator(".js-plotly-plot").first.evaluate(f"plot => {expression}")
 
 
+def click_point(page, trace, point, then):
+    """Until the text `then` shows: Plotly drops a click that comes while it is still laying itself out."""
+    found = (
+        page.locator(".js-plotly-plot").first.locator(".scatterlayer .trace").nth(trace).locator(".point").nth(point)
+    )
+    shown = page.get_by_text(then, exact=True)
+    for _ in range(8):
+        page.wait_for_timeout(700)
+        with suppress(PlaywrightError):
+            box = found.bounding_box(timeout=2000) or {"x": 0, "y": 0, "width": 0, "height": 0}
+            page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
+            page.wait_for_timeout(300)
+            page.mouse.down()
+            page.mouse.up()
+            shown.wait_for(timeout=5000)
+            break
+    expect(shown).to_be_visible()
+
+
 def test_pick_a_pair_type_a_text_and_get_the_librarys_numbers(page, url, study, saes):
     live = LiveTest(load_sae(saes[0]), load_sae(saes[1]), ("a", "b"))
     listed = study.sql(
@@ -145,20 +165,8 @@ def test_a_click_on_the_plan_opens_that_pair(page, url):
     settled(page)
     page.wait_for_selector(".js-plotly-plot .scatterlayer .point")
     a, b = chart(page, "plot.data[2].customdata[3]")
-    click_point(page, 0, 3)
-    expect(page.get_by_text(f"A: tiny-s0, feature {a}", exact=True)).to_be_visible()
+    click_point(page, 0, 3, then=f"A: tiny-s0, feature {a}")
     assert parse_qs(urlsplit(page.url).query)["b"] == [str(b)]
-
-
-def click_point(page, trace, point):
-    traces = page.locator(".js-plotly-plot").first.locator(".scatterlayer .trace")
-    found = traces.nth(trace).locator(".point").nth(point)
-    found.scroll_into_view_if_needed()
-    box = found.bounding_box()
-    centre = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    page.mouse.move(*centre, steps=3)
-    page.wait_for_selector(".hoverlayer .hovertext")
-    page.mouse.click(*centre)
 
 
 def test_follow_a_split_down_the_tree_and_into_the_live_test(page, ladder_study):
@@ -178,16 +186,15 @@ def test_follow_a_split_down_the_tree_and_into_the_live_test(page, ladder_study)
         settled(page)
         page.wait_for_selector(".js-plotly-plot .scatterlayer .point")
         rung, leaf = chart(page, "plot.data.at(-1).customdata.at(-1)")
-        click_point(page, -1, -1)
         name = ["stream-8", "stream-24", "stream-64"][rung]
-        expect(page.get_by_text(f"{name}, feature {leaf}", exact=True)).to_be_visible()
+        click_point(page, -1, -1, then=f"{name}, feature {leaf}")
         settled(page)
         page.get_by_role("button", name="Make this the root").click()
         expect(page.get_by_text(f"Feature {leaf} of {name}")).to_be_visible()
 
         page.goto(start)
         page.get_by_text("Test this split live").click()
-        expect(page.get_by_text("In the study")).to_be_visible()
+        expect(page.get_by_text("In the study", exact=True)).to_be_visible()
         settled(page)
         page.get_by_placeholder("Type any text").fill(tiny.TEXT)
         page.get_by_role("button", name="Run the swap").click()
@@ -197,9 +204,8 @@ def test_follow_a_split_down_the_tree_and_into_the_live_test(page, ladder_study)
         expect(page.get_by_text("Features that the two models share")).to_be_visible()
         settled(page)
         page.wait_for_selector(".js-plotly-plot .scatterlayer .point")
-        click_point(page, 0, 0)
         feature = chart(page, "plot.data[0].customdata[0][0]")
-        expect(page.get_by_text(f"A: texts-topic-a, feature {feature}", exact=True)).to_be_visible()
+        click_point(page, 0, 0, then=f"A: texts-topic-a, feature {feature}")
 
 
 def test_the_reproducible_features_download(page, url, study):

@@ -164,6 +164,11 @@ def test_a_weights_only_ladder_fills_its_pages(tmp_path):
     assert len(drawn(root, "stability").get("plotly_chart")) == 2
 
 
+def test_a_clickable_figure_is_the_same_on_every_run(study, ladder_study):
+    for root, page in ((study.root, "transport"), (ladder_study.root, "splits")):
+        assert len({drawn(root, page).get("plotly_chart")[0].proto.spec for _ in range(4)}) == 1
+
+
 def test_tokens_stay_text():
     hostile = ["<img src=x>", "&amp;"]
     for html in (tokens.shaded(hostile, [1, 0], 1, "A"), tokens.chips(hostile), tokens.lines([("".join(hostile), "")])):
