@@ -34,7 +34,7 @@ def line_of(method: str) -> tuple[str, str]:
 
 
 def method_name(method: str) -> str:
-    return "procrustes (chance control)" if method == "procrustes" else method
+    return "procrustes (chance)" if method == "procrustes" else method
 
 
 def plain(text: str) -> str:

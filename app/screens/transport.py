@@ -44,7 +44,10 @@ def _plan(study: StudyReader, compared: pd.Series, top: int, role: str | None) -
     if features.empty:
         st.info("No feature has this role.")
         return
-    st.caption("Each row shows where one feature's mass goes. Drag to zoom, and click a cell to open that pair.")
+    st.caption(
+        "Each row shows where one feature's mass goes, among the features of B that take a tenth of some row. "
+        "Drag to zoom, and click a cell to open that pair."
+    )
     key = f"plan-{(source, target, top, role)}"
     st.plotly_chart(plan_heatmap(features, cells), on_select="rerun", selection_mode="points", key=key)
     for a, b in choices.clicked_points(key):
