@@ -19,10 +19,11 @@ def comparison_study(
     corpus: Source | None,
     tokens: int | None,
     weights_only: bool,
+    text_column: str | None = None,
 ) -> Study:
     if len(saes) < 2:
         raise InputError(f"A comparison needs at least two SAEs, and got {len(saes)}. Name another.")
-    text = {"corpus": corpus and str(corpus), "tokens": tokens}
+    text = {"corpus": corpus and str(corpus), "column": text_column, "tokens": tokens}
     settings = {
         "title": "Comparison",
         "weights_only": weights_only,
@@ -44,13 +45,14 @@ def compare(
     tokens: int | None = None,
     weights_only: bool = False,
     device: str | None = None,
+    text_column: str | None = None,
 ) -> StudyReader:
     """`cognates compare` without the dashboard: write a study to `out`, and open it.
 
     The SAEs may be given one by one or as a list.
     """
     sources = [source for given in saes for source in ([given] if isinstance(given, str | Path) else given)]
-    study = comparison_study(sources, model, hook, corpus, tokens, weights_only)
+    study = comparison_study(sources, model, hook, corpus, tokens, weights_only, text_column)
     outcome = run(study, plan(study, Path()), Path(out).expanduser(), device)
     if outcome.failures:
         raise outcome.failures[0]

@@ -18,7 +18,8 @@ from cognates.precompute.jobs.activations import Activations
 from cognates.precompute.jobs.catalogue import Setting
 from cognates.precompute.jobs.index import Index, Subject
 from cognates.precompute.jobs.tokens import Tokens
-from cognates.precompute.jobs.weights import Copy, Train, Weights
+from cognates.precompute.jobs.train import Train, training
+from cognates.precompute.jobs.weights import Copy, Weights
 from cognates.precompute.sources import passages, sae_lens_format
 from cognates.precompute.sources.checkpoints import find_checkpoint
 from cognates.precompute.sources.corpus import BUNDLED, find_corpus
@@ -116,7 +117,7 @@ class _Builder:
         trained_on = [c.dictionary.context for c in loaded if (c.dictionary.context or 0) >= 4]
         self.context = study.text.context or min([DEFAULT_CONTEXT, *filter(None, trained_on)])
         if not study.weights_only:
-            self.corpus = find_corpus(study.text.corpus, base)
+            self.corpus = find_corpus(study.text.corpus, base, study.text.column)
             trains = bool(study.ladders) or any(block.paths is None for block in study.dictionaries)
             # The bundled text always keeps its training part, on which the demo's dictionaries were fitted.
             self.train_share = TRAIN_SHARE if trains or study.text.corpus == BUNDLED else 0.0
@@ -173,8 +174,7 @@ class _Builder:
         setting, recipe = self._setting(block), block.recipe(block.architecture, block.width, block.k, block.sparsity)
         rows = self._activations(setting, TRAIN, block.train_tokens)
         members = tuple(
-            Member(f"{block.name}-s{seed}", Train(recipe.width, rows.shape[1], rows, recipe, seed))
-            for seed in block.seeds
+            Member(f"{block.name}-s{seed}", training(rows, recipe, seed, block.stream)) for seed in block.seeds
         )
         return Family(block.name, block.name, members, setting, self._shards(setting, block), recipe)
 

@@ -20,9 +20,9 @@ from cognates.precompute.jobs.job import Job
 from cognates.precompute.jobs.quality import Quality
 from cognates.precompute.jobs.splits import SplitTests, SplitTree
 from cognates.precompute.jobs.stability import Baseline, Centroids, Rungs, Stable
+from cognates.precompute.jobs.train import Train
 from cognates.precompute.jobs.transfer import Transfer
 from cognates.precompute.jobs.vectors import Vectors
-from cognates.precompute.jobs.weights import Train
 from cognates.precompute.sources import passages
 from cognates.precompute.sources.corpus import Corpus, find_corpus
 from cognates.precompute.sources.embedders import find_embedder
@@ -94,7 +94,7 @@ class TextLadder:
             texts = base / Path(block.corpus).expanduser() if block.corpus else None
             source = embedder = find_stored(base / Path(block.embeddings).expanduser(), texts)
         else:
-            source, name = find_corpus(block.corpus or study.text.corpus, base), block.embedder or ""
+            source, name = find_corpus(block.corpus or study.text.corpus, base, study.text.column), block.embedder or ""
             if block.endpoint:
                 embedder = Endpoint(block.endpoint, name, block.prefix, block.dimension or 0)
             else:

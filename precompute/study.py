@@ -41,6 +41,7 @@ class Section(BaseModel):
 
 class Text(Section):
     corpus: Name = "bundled"
+    column: Name | None = None  # of a table; found by itself where it can be
     context: Annotated[int, Field(ge=4, strict=True)] | None = None  # 128, or less if an SAE was trained on less
     tokens: Count = 131_072  # in each of the main and held-out shards
 
@@ -76,6 +77,7 @@ class Dictionaries(Training):
     width: Count = 2048
     k: Count = 24
     sparsity: Amount = 1.0
+    stream: bool = False  # train on activations straight from the model, and cache none
 
     @field_validator("architecture", mode="before")
     @classmethod

@@ -48,7 +48,7 @@ class Corpus:
         return (document.text for document in self.records())
 
 
-def find_corpus(source: str, base: Path = Path()) -> Corpus:
+def find_corpus(source: str, base: Path = Path(), column: str | None = None) -> Corpus:
     if source.startswith(HUB_PREFIX):
         return Corpus(source, source, ())
     if source in (BUNDLED, GLOSSES):

@@ -1,0 +1,112 @@
+"""The commands that compute a study."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cognates import data
+from cognates.app.commands.options import (
+    Corpus,
+    Device,
+    HookName,
+    Model,
+    NoServe,
+    Out,
+    Port,
+    Quick,
+    TextColumn,
+)
+from cognates.app.commands.terminal import open_dashboard, say, wait
+from cognates.app.server import Dashboard, choose_port
+from cognates.core.errors import InputError
+
+if TYPE_CHECKING:
+    from cognates.precompute.study import Study
+
+
+def _execute(study: Study, base: Path, out: Path, device: str | None, port: int | None = None) -> None:
+    """With a port, serve the study from the start and until the user stops it."""
+    from cognates.app.summary import summary
+    from cognates.precompute import open_study, plan, runner
+
+    jobs = plan.plan(study, base)
+    with ExitStack() as stack:
+        served: list[Dashboard] = []
+        opener = (lambda: served.append(open_dashboard(out, port, stack))) if port else None
+        outcome = runner.run(study, jobs, out, device, opener)
+        reader = open_study(out)
+        print(summary(reader, outcome.computed, outcome.reused), flush=True)
+        errors = {job.error: job.label for job in reader.manifest.jobs if job.state == "failed"}
+        for error, label in errors.items():
+            say(f"Error: {error} (In the job: {label}.)")
+        if served and not (outcome.failures and not reader.has("matches")):
+            say(f"The dashboard stays at {served[0].url} until you press Ctrl-C.")
+            wait(served[0])
+    if outcome.failures:
+        raise typer.Exit(2 if all(isinstance(error, InputError) for error in outcome.failures) else 1)
+
+
+def demo(
+    out: Out = None,
+    quick: Quick = False,
+    no_serve: NoServe = False,
+    model: Model = None,
+    port: Port = None,
+    device: Device = None,
+) -> None:
+    """Train SAEs on small real models, compare them, and open the dashboard."""
+    from cognates.precompute.study import read_study
+
+    study = read_study(data.STUDIES / "demo.toml", quick, model)
+    if model:
+        say("Note: With --model, the demo leaves out its ladders of embedding models, which need the hub.")
+    out = out or Path("cognates-demo-quick" if quick else "cognates-demo")
+    _execute(study, Path(), out, device, None if no_serve else choose_port(port))
+
+
+def compare(
+    saes: Annotated[list[str], typer.Argument(help="Two or more checkpoints, or a folder that holds several.")],
+    out: Out = None,
+    model: Model = None,
+    hook: HookName = None,
+    corpus: Corpus = None,
+    text_column: TextColumn = None,
+    tokens: Annotated[int | None, typer.Option(min=1, help="Tokens in each of the two shards.")] = None,
+    weights_only: Annotated[bool, typer.Option("--weights-only", help="Match without a model or text.")] = False,
+    no_serve: NoServe = False,
+    port: Port = None,
+    device: Device = None,
+) -> None:
+    """Match the features of your SAEs, test the matches in the model, and open the dashboard."""
+    from cognates.precompute.comparison import comparison_study
+
+    study = comparison_study(saes, model, hook, corpus, tokens, weights_only, text_column)
+    _execute(study, Path(), out or Path("cognates-compare"), device, None if no_serve else choose_port(port))
+
+
+def run(
+    study_file: Annotated[Path, typer.Argument(help="A study in TOML.")],
+    out: Out = None,
+    quick: Quick = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the jobs and the disk they need.")] = False,
+    device: Device = None,
+) -> None:
+    """Run a study file."""
+    from cognates.app.summary import dry_run_listing
+    from cognates.precompute import plan, runner
+    from cognates.precompute.study import read_study
+
+    study = read_study(study_file, quick)
+    out = out or Path(f"cognates-{study_file.stem}{'-quick' * quick}")
+    if dry_run:
+        jobs = plan.plan(study, study_file.parent, download=False)
+        print(dry_run_listing(jobs, set(runner.finished(out, jobs))))
+    else:
+        _execute(study, study_file.parent, out, device)
+
+
+COMMANDS = (demo, compare, run)

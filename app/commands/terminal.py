@@ -1,0 +1,39 @@
+"""Messages, Ctrl-C, and waiting while the dashboard is served."""
+
+from __future__ import annotations
+
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import typer
+
+from cognates.app.server import Dashboard
+
+_interrupts: list[int] = []
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def open_dashboard(folder: Path, port: int, stack: ExitStack) -> Dashboard:
+    dashboard = Dashboard(folder, port)
+    stack.callback(dashboard.stop)
+    dashboard.open_browser()
+    say(f"The dashboard is at {dashboard.url}")
+    return dashboard
+
+
+def wait(dashboard: Dashboard) -> None:
+    with suppress(KeyboardInterrupt):
+        while not _interrupts:
+            time.sleep(0.2)
+            if dashboard.has_ended():
+                raise typer.Exit(1)
+
+
+def interrupt(number: int, _: object) -> None:
+    _interrupts.append(number)  # DuckDB can swallow the exception in mid-query
+    raise KeyboardInterrupt
