@@ -72,7 +72,9 @@ def _check_space(root: Path, jobs: list[Job]) -> None:
 def _compute(root: Path, job: Job, done: dict[str, writer.Receipt], device: str, meter: Meter) -> writer.Receipt:
     started, scratch = time.monotonic(), writer.scratch_folder(root)
     with torch.no_grad():
-        writer.write_tables(scratch, job.run(Work(root, scratch, device, meter.advance, done)))
+        writer.write_tables(
+            scratch, job.run(Work(root, scratch, device, meter.advance, done, root / ".checkpoints" / job.key))
+        )
     return writer.publish(scratch, root / job.folder, _contents(job, done), round(time.monotonic() - started, 2))
 
 

@@ -1,19 +1,19 @@
 """The training loop around the sparse step."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from cognates.core.seeds import derive_seed, generator
+from cognates.core.seeds import derive_seed
+from cognates.core.training.batches import Rows, batches, sample_rows
+from cognates.core.training.resuming import Checkpoints, restore, snapshot
 from cognates.core.training.step import Selection, Weights, gradients, top_per_batch, top_per_row
 
 Architecture = Literal["topk", "batchtopk", "relu", "jumprelu", "gated", "matryoshka"]
-SAMPLE_ROWS = 16_384  # for the input's centre and scale, and for calibrating a threshold
 
 
 @dataclass(frozen=True)
@@ -39,20 +39,6 @@ class Recipe:
         return self.learning_rate * min(1.0, 5 * (1 - step / self.steps))
 
 
-def batches(rows: np.ndarray, size: int, seed: int, device: str) -> Iterator[Tensor]:
-    """Endless shuffled passes over rows [n, d], which may be a memory map."""
-    rng = generator(seed, "order")
-    size = min(size, len(rows))
-    while True:
-        order = rng.permutation(len(rows))
-        for start in range(0, len(rows) - size + 1, size):
-            yield torch.from_numpy(rows[np.sort(order[start : start + size])]).to(device).float()
-
-
-def sample_rows(rows: np.ndarray, seed: int, device: str) -> Tensor:
-    return next(batches(rows, SAMPLE_ROWS, derive_seed(seed, "sample"), device))
-
-
 def centre_and_scale(sample: Tensor) -> tuple[Tensor, float]:
     """Medians, since a few delimiter tokens can hold most of the variance.
 
@@ -76,16 +62,17 @@ def calibrate_threshold(encoder: Tensor, encoder_bias: Tensor, centred: Tensor, 
 
 @torch.no_grad()
 def train(
-    rows: np.ndarray,
+    rows: Rows,
     recipe: Recipe,
     seed: int,
     device: str = "cpu",
     advance: Callable[[float], None] = lambda share: None,
     select: Selection | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> Weights:
     """Fit TopK or BatchTopK weights to rows [n, d], in the rows' own scale."""
-    dimension = rows.shape[1]
     centre, scale = centre_and_scale(sample_rows(rows, seed, device))
+    dimension = len(centre)
     initial = torch.Generator().manual_seed(derive_seed(seed, "weights"))
     decoder = torch.randn(recipe.width, dimension, generator=initial).to(device)
     decoder /= decoder.norm(dim=1, keepdim=True)
@@ -93,8 +80,10 @@ def train(
     optimiser = torch.optim.Adam(weights, lr=recipe.learning_rate, fused=True)
     last_fired = torch.zeros(recipe.width, dtype=torch.int64, device=device)
     select = select or (top_per_batch if recipe.architecture == "batchtopk" else top_per_row)
+    carried = weights._asdict() | {"last_fired": last_fired}  # with the optimiser's, all the loop's state
+    start = restore(checkpoints, carried, optimiser)
 
-    for step, x in zip(range(recipe.steps), batches(rows, recipe.batch, seed, device), strict=False):
+    for step, x in zip(range(start, recipe.steps), batches(rows, recipe.batch, seed, device, start), strict=False):
         dead = (step - last_fired > recipe.dead_after).nonzero()[:, 0]
         grads, codes = gradients(
             weights, x.div_(scale), recipe.k, select, dead, max(1, dimension // 2), recipe.aux_weight
@@ -107,6 +96,8 @@ def train(
         optimiser.param_groups[0]["lr"] = recipe.rate(step)
         optimiser.step()
         decoder /= decoder.norm(dim=1, keepdim=True)
+        if checkpoints and checkpoints.is_due():
+            checkpoints.save(snapshot(step + 1, carried, optimiser))
         advance((step + 1) / recipe.steps)
 
     optimiser.zero_grad()

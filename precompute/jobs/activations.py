@@ -8,6 +8,7 @@ import numpy as np
 
 from cognates.core.causal.model import Site
 from cognates.core.errors import InputError
+from cognates.core.training.batches import Stream
 from cognates.precompute.jobs.job import FLOPS, Work
 from cognates.precompute.jobs.tokens import Tokens
 from cognates.precompute.jobs.vectors import Vectors
@@ -87,7 +88,24 @@ class Activations(Vectors):
                 )
             yield block
 
+    def stream(self, work: Work, capacity: int) -> Stream:
+        """The same rows without the cache, for a job that has `tokens` as an input."""
+        (tokens, places), model = self.tokens.mapped(work), self.model(work)
+        length = tokens.shape[1]
+        starts = np.searchsorted(places, np.arange(len(tokens) + 1) * length)  # each sequence's first row
+
+        def read(sequences: np.ndarray) -> np.ndarray:
+            moved = [places[starts[old] : starts[old + 1]] + (new - old) * length for new, old in enumerate(sequences)]
+            chosen = np.concatenate(moved)
+            rows, done = np.empty((len(chosen), self.shape[1]), self.dtype), 0
+            for block in self._blocks(model, tokens[sequences], chosen):
+                rows[done : done + len(block)] = block
+                done += len(block)
+            return rows
+
+        return Stream(np.diff(starts), read, capacity)
+
     def run(self, work: Work) -> Iterable[Rows]:
-        tokens, places = self.tokens.shard(work)
+        tokens, places = self.tokens.mapped(work)
         self.write(work, len(places), self._blocks(self.model(work), tokens, places))
         return ()

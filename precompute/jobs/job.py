@@ -26,6 +26,7 @@ class Job(ABC):
 
     version: ClassVar[int] = 1  # raise it whenever the job's results change, in it or in the core
     area: ClassVar[str] = "tables"
+    uses_device: ClassVar[bool] = True  # False lets a cluster run it on a worker without a GPU, and on the CPU
 
     @property
     @abstractmethod
@@ -44,6 +45,16 @@ class Job(ABC):
     def bytes(self) -> int:
         """A rough estimate of the disk that it needs."""
         return 50_000
+
+    @property
+    def passing_bytes(self) -> int:
+        """The disk that it needs besides, only while it runs."""
+        return 0
+
+    @property
+    def slot(self) -> str | None:
+        """A job added to a finished study replaces the one that had the same slot."""
+        return None
 
     def can_do_without(self, needed: Job) -> bool:
         """Whether to run although this input failed. The job runs again once it succeeds."""
@@ -115,6 +126,7 @@ class Work:
     device: str
     advance: Advance
     finished: Container[str]  # keys
+    checkpoint: Path  # a file that outlives a kill, and goes when the job is done
 
     def has(self, job: Job) -> bool:
         return job.key in self.finished

@@ -1,7 +1,9 @@
 """Train a dictionary, and leave it as an SAELens checkpoint."""
 
+from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,24 +12,32 @@ from torch import Tensor
 
 from cognates.core.errors import InputError
 from cognates.core.seeds import derive_seed
-from cognates.core.training.trainer import Recipe, calibrate_threshold, sample_rows, train
-from cognates.precompute.jobs.job import FLOPS, Work
+from cognates.core.training import batches
+from cognates.core.training.trainer import Recipe, calibrate_threshold, train
+from cognates.precompute.jobs.activations import Activations
+from cognates.precompute.jobs.job import FLOPS, Job, Work
 from cognates.precompute.jobs.vectors import Vectors
 from cognates.precompute.jobs.weights import Weights
 from cognates.precompute.sources import sae_lens_format, sae_lens_training
 from cognates.precompute.sources.sae_lens_format import WEIGHTS
+from cognates.precompute.store.checkpoints import CheckpointFile
 from cognates.precompute.store.schemas import Rows
 
 SPARSE = ("topk", "batchtopk")
+BUFFER_BYTES = 1 << 28  # of streamed activations. It sets their order, so a change needs a new version.
+_CALIBRATED = ("batchtopk", "matryoshka")
 _SAVED_AS = {"relu": "standard", "batchtopk": "jumprelu", "matryoshka": "jumprelu"}
 _TRAINED_AS = {"relu": "standard", "matryoshka": "matryoshka_batchtopk"}
 
 
 @dataclass(frozen=True, eq=False)
-class Train(Weights):
+class _Training(Weights):
     activations: Vectors
     recipe: Recipe
     seed: int
+
+    @abstractmethod
+    def rows(self, work: Work) -> batches.Rows: ...
 
     @property
     def label(self) -> str:
@@ -46,15 +56,21 @@ class Train(Weights):
         )
 
     @property
+    def passing_bytes(self) -> int:
+        """Two checkpoints, as one replaces the other, each with the weights and Adam's two moments."""
+        return 6 * self.bytes
+
+    @property
     def random_seed(self) -> int:
         """Two runs that shared an initialisation or a batch order would agree for the wrong reason."""
         return derive_seed(self.seed, self.recipe, *self.activations.origin)
 
     def run(self, work: Work) -> Iterable[Rows]:
-        recipe, rows, seed = self.recipe, self.activations.rows(work), self.random_seed
+        recipe, rows, seed = self.recipe, self.rows(work), self.random_seed
+        checkpoints = CheckpointFile(work.checkpoint, work.out)
         tensors: dict[str, Tensor]
         if recipe.architecture in SPARSE:
-            found = train(rows, recipe, seed, work.device, work.advance)
+            found = train(rows, recipe, seed, work.device, work.advance, checkpoints=checkpoints)
             tensors = {
                 "W_enc": found.encoder.T,
                 "b_enc": found.encoder_bias,
@@ -62,12 +78,12 @@ class Train(Weights):
                 "b_dec": found.bias,
             }
         else:
-            sae_lens_training.train(rows, recipe, seed, work.device, work.out, work.advance)
+            sae_lens_training.train(rows, recipe, seed, work.device, work.out, work.advance, checkpoints)
             tensors = {name: value.clone() for name, value in load_file(work.out / WEIGHTS, work.device).items()}
         if not all(value.isfinite().all() for value in tensors.values()):
             raise InputError("Training diverged. Lower learning_rate in the study file.")
-        if recipe.architecture in ("batchtopk", "matryoshka"):
-            centred = sample_rows(rows, seed, work.device) - tensors["b_dec"]
+        if recipe.architecture in _CALIBRATED:
+            centred = batches.sample_rows(rows, seed, work.device) - tensors["b_dec"]
             threshold = calibrate_threshold(tensors["W_enc"].T, tensors["b_enc"], centred, recipe.k)
             tensors["threshold"] = torch.full((self.width,), threshold)
         sae_lens_format.write(work.out, self._config(), tensors)
@@ -88,5 +104,45 @@ class Train(Weights):
         }
 
 
-def training(rows: Vectors, recipe: Recipe, seed: int, stream: bool) -> Weights:
-    return Train(recipe.width, rows.shape[1], rows, recipe, seed)
+@dataclass(frozen=True, eq=False)
+class Train(_Training):
+    """On cached vectors."""
+
+    def rows(self, work: Work) -> batches.Rows:
+        return self.activations.rows(work)
+
+
+@dataclass(frozen=True, eq=False)
+class StreamedTrain(_Training):
+    """On activations straight from the model. `activations` says which, and is never run."""
+
+    activations: Activations
+
+    @cached_property
+    def inputs(self) -> list[Job]:
+        return [self.activations.tokens]
+
+    @property
+    def label(self) -> str:
+        return f"{super().label}, streaming from the model"
+
+    @property
+    def capacity(self) -> int:
+        """The rows in the shuffle buffer. A short run fills it no further than it will read."""
+        fitting = BUFFER_BYTES // (self.dimension * self.activations.dtype.itemsize)
+        return max(8 * self.recipe.batch, min(fitting, self.recipe.steps * self.recipe.batch))
+
+    @property
+    def seconds(self) -> float:
+        count, seen = self.activations.shape[0], self.recipe.steps * self.recipe.batch
+        computed = count if count <= self.capacity else seen
+        samples = 2 if self.recipe.architecture in _CALIBRATED else 1
+        computed += samples * min(count, 2 * batches.SAMPLE_ROWS)
+        return super().seconds + self.activations.seconds * computed / count
+
+    def rows(self, work: Work) -> batches.Rows:
+        return self.activations.stream(work, self.capacity)
+
+
+def training(rows: Activations, recipe: Recipe, seed: int, stream: bool) -> Weights:
+    return (StreamedTrain if stream else Train)(recipe.width, rows.shape[1], rows, recipe, seed)

@@ -4,12 +4,13 @@ import math
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from cognates.core.causal.model import Advance
 from cognates.core.seeds import derive_seed
-from cognates.core.training.trainer import Recipe, batches, centre_and_scale, sample_rows
+from cognates.core.training.batches import Rows, batches, sample_rows
+from cognates.core.training.resuming import Checkpoints, restore, snapshot
+from cognates.core.training.trainer import Recipe, centre_and_scale
 
 
 def _untrained(recipe: Recipe, dimension: int, device: str) -> Any:
@@ -43,7 +44,15 @@ def _untrained(recipe: Recipe, dimension: int, device: str) -> Any:
     return getattr(sae_lens, f"{name}TrainingSAE")(config)
 
 
-def train(rows: np.ndarray, recipe: Recipe, seed: int, device: str, folder: Path, advance: Advance) -> None:
+def train(
+    rows: Rows,
+    recipe: Recipe,
+    seed: int,
+    device: str,
+    folder: Path,
+    advance: Advance,
+    checkpoints: Checkpoints | None = None,
+) -> None:
     """Save an inference checkpoint in `folder`. A Matryoshka threshold is still to be calibrated."""
     from sae_lens.config import SAETrainerConfig
     from sae_lens.training.sae_trainer import SAETrainer
@@ -51,7 +60,7 @@ def train(rows: np.ndarray, recipe: Recipe, seed: int, device: str, folder: Path
     centre, scale = centre_and_scale(sample_rows(rows, seed, device))
     with torch.random.fork_rng():
         torch.manual_seed(derive_seed(seed, "weights"))
-        sae = _untrained(recipe, rows.shape[1], device)
+        sae = _untrained(recipe, len(centre), device)
     sae.b_dec.data = centre / scale
     config = SAETrainerConfig(
         total_training_samples=recipe.steps * recipe.batch,
@@ -61,14 +70,24 @@ def train(rows: np.ndarray, recipe: Recipe, seed: int, device: str, folder: Path
         dead_feature_window=recipe.dead_after,
         device=device,
     )
-    data = batches(rows, recipe.batch, seed, device)
-    trainer = SAETrainer(config, sae, data)
+    trainer = SAETrainer(config, sae, iter(()))
+
+    def carried() -> dict[str, torch.Tensor]:
+        return sae.state_dict() | {"idle_steps": trainer.n_forward_passes_since_fired}
+
+    # sae-lens's own checkpoints are pickles.
+    trainer.n_training_steps = start = restore(checkpoints, carried(), trainer.optimizer)
+    for scheduler in trainer.coefficient_schedulers.values():
+        scheduler.load_state_dict({"current_step": start})
+    data = batches(rows, recipe.batch, seed, device, start)
     # Stepped from here, so that both trainers follow one schedule and show one progress bar.
     with torch.enable_grad():
-        for step, x in zip(range(recipe.steps), data, strict=False):
+        for step, x in zip(range(start, recipe.steps), data, strict=False):
             trainer.optimizer.param_groups[0]["lr"] = recipe.rate(step)
             trainer.step(x / scale)
             trainer.n_training_steps += 1
+            if checkpoints and checkpoints.is_due():
+                checkpoints.save(snapshot(step + 1, carried(), trainer.optimizer))
             advance((step + 1) / recipe.steps)
     sae.fold_activation_norm_scaling_factor(1 / scale)
     sae.save_inference_model(folder)

@@ -1,0 +1,66 @@
+"""The order in which training sees its rows. Any step's batch can be had without the earlier ones."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cognates.core.seeds import derive_seed, generator
+
+SAMPLE_ROWS = 16_384  # for the input's centre and scale, and for calibrating a threshold
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Rows that are computed on demand, a sequence at a time, and shuffled in a buffer."""
+
+    counts: np.ndarray  # [sequences], the rows of each
+    read: Callable[[np.ndarray], np.ndarray]  # the numbers of some sequences, to their rows [n, d]
+    capacity: int  # about how many rows the buffer holds
+
+    def __len__(self) -> int:
+        return int(self.counts.sum())
+
+
+Rows = np.ndarray | Stream
+
+
+def _passes(rows: np.ndarray, size: int, seed: int, start: int) -> Iterator[np.ndarray]:
+    rng, per_pass = generator(seed, "order"), len(rows) // size
+    while True:
+        order = rng.permutation(len(rows))
+        for number in range(start, per_pass):
+            yield rows[np.sort(order[number * size : (number + 1) * size])]
+        start = max(0, start - per_pass)
+
+
+def _buffered(stream: Stream, size: int, seed: int, start: int) -> Iterator[np.ndarray]:
+    """Each pass deals the sequences at random into fills of the buffer, and shuffles the rows of each fill."""
+    fills = min(len(stream.counts), -(-len(stream) // max(stream.capacity, 2 * size)))
+    if fills == 1:  # it all fits, so later passes need not compute it again
+        yield from _passes(stream.read(np.arange(len(stream.counts))), size, seed, start)
+    rng = generator(seed, "sequences")
+    while True:
+        for sequences in np.array_split(rng.permutation(len(stream.counts)), fills):
+            count = int(stream.counts[sequences].sum())
+            order, per_fill = rng.permutation(count), count // size
+            if start < per_fill:
+                buffer = stream.read(np.sort(sequences))
+                for number in range(start, per_fill):
+                    yield buffer[order[number * size : (number + 1) * size]]
+                del buffer  # before the next is filled
+            start = max(0, start - per_fill)
+
+
+def batches(rows: Rows, size: int, seed: int, device: str, start: int = 0) -> Iterator[Tensor]:
+    """Endless shuffled passes over rows [n, d], which may be a memory map, from batch number `start` on."""
+    size = min(size, len(rows))
+    found = _buffered(rows, size, seed, start) if isinstance(rows, Stream) else _passes(rows, size, seed, start)
+    return (torch.from_numpy(batch).to(device).float() for batch in found)
+
+
+def sample_rows(rows: Rows, seed: int, device: str) -> Tensor:
+    rows = replace(rows, capacity=2 * SAMPLE_ROWS) if isinstance(rows, Stream) else rows
+    return next(batches(rows, SAMPLE_ROWS, derive_seed(seed, "sample"), device))
