@@ -7,7 +7,8 @@ from cognates.core.errors import InputError
 from cognates.precompute.plan import plan
 from cognates.precompute.runner import run
 from cognates.precompute.store.reader import StudyReader, open_study
-from cognates.precompute.study import Study, parse_study
+from cognates.precompute.study import Study
+from cognates.precompute.study_file import parse_study
 
 Source = str | Path
 

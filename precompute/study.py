@@ -1,20 +1,15 @@
-"""The settings of a study, and the TOML file that holds them."""
+"""The settings of a study."""
 
 from __future__ import annotations
 
 import difflib
-import tomllib
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from cognates.core.errors import InputError
 from cognates.core.matching.matchers import MATCHERS
 from cognates.core.matching.transport import Marginals
 from cognates.core.training.trainer import Architecture, Recipe
-from cognates.precompute.sources.decoding import read_text
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -256,65 +251,3 @@ class Study(Section):
             if name not in families:
                 raise ValueError(f"benchmark.sweeps names '{name}', which is no family. {_suggestion(name, families)}")
         return self
-
-
-def _overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Sections merge key by key, and a table applies to every block of a list, or to the one it names."""
-    merged = dict(base)
-    for key, value in changes.items():
-        old = merged.get(key)
-        if isinstance(value, dict) and isinstance(old, list):
-            names = [block.get("name") for block in old if isinstance(block, dict)]
-            shared = {name: item for name, item in value.items() if not (isinstance(item, dict) and name in names)}
-            merged[key] = [
-                block
-                | shared
-                | (value[block["name"]] if str(block.get("name")) in value.keys() - shared.keys() else {})
-                if isinstance(block, dict)
-                else block
-                for block in old
-            ]
-        else:
-            merged[key] = old | value if isinstance(value, dict) and isinstance(old, dict) else value
-    return merged
-
-
-def parse_study(settings: Mapping[str, Any], origin: str) -> Study:
-    defaults, blocks = settings.get("defaults"), settings.get("dictionaries")
-    if isinstance(defaults, dict) and isinstance(blocks, list):
-        settings = {**settings, "dictionaries": [defaults | b if isinstance(b, dict) else b for b in blocks]}
-    try:
-        return Study.model_validate(settings)
-    except ValidationError as error:
-        first = error.errors()[0]
-        # A list's place is counted from 1, and the branches of a union are no keys.
-        keys = [f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in first["loc"]]
-        place = "".join(key for key in keys if key[0] == "[" or key[1:].isidentifier()).lstrip(".")
-        if first["type"] == "value_error":
-            problem = str(first["ctx"]["error"])
-        elif first["type"] == "missing":
-            problem = "this is missing. Add it."
-        else:
-            options = [
-                e["msg"].removeprefix("Input should be ")
-                for e in error.errors()
-                if e["loc"][:-1] == first["loc"][:-1] and e["input"] is first["input"]
-            ]
-            problem = f"{first['input']!r} will not do. Expected: {' or '.join(dict.fromkeys(options))}."
-        raise InputError(f"{origin}: {f'in {place}, ' if place else ''}{problem}") from error
-
-
-def read_study(path: Path, quick: bool = False, model: str | None = None) -> Study:
-    """`model` replaces every language model, and leaves out the ladders of embedding models."""
-    try:
-        settings = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from error
-    if quick:
-        if not isinstance(settings.get("quick"), dict):
-            raise InputError(f"{path} has no [quick] section. Add one, or drop --quick.")
-        settings = _overlaid(settings, settings["quick"]) | {"rough": True}
-    if model:
-        settings["ladders"] = [ladder for ladder in settings.get("ladders", []) if "model" in ladder]
-        settings = _overlaid(settings, {"dictionaries": {"model": model}, "ladders": {"model": model}})
-    return parse_study(settings, str(path))

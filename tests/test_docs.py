@@ -9,7 +9,8 @@ import typer
 
 from cognates.app.cli import app
 from cognates.precompute.store.schemas import TABLES
-from cognates.precompute.study import Section, Training, parse_study
+from cognates.precompute.study import Section, Training
+from cognates.precompute.study_file import parse_study
 from support import tiny
 
 DOCS = Path(__file__).parent.parent / "docs"

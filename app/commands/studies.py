@@ -59,7 +59,7 @@ def demo(
     device: Device = None,
 ) -> None:
     """Train SAEs on small real models, compare them, and open the dashboard."""
-    from cognates.precompute.study import read_study
+    from cognates.precompute.study_file import read_study
 
     study = read_study(data.STUDIES / "demo.toml", quick, model)
     if model:
@@ -98,7 +98,7 @@ def run(
     """Run a study file."""
     from cognates.app.summary import dry_run_listing
     from cognates.precompute import plan, runner
-    from cognates.precompute.study import read_study
+    from cognates.precompute.study_file import read_study
 
     study = read_study(study_file, quick)
     out = out or Path(f"cognates-{study_file.stem}{'-quick' * quick}")

@@ -17,7 +17,8 @@ from cognates.core.errors import InputError
 from cognates.precompute.sources.decoding import encoding_of
 from cognates.precompute.sources.hashing import digest_files
 
-BUNDLED, GLOSSES, HUB_PREFIX = "bundled", "glosses", "hf:"
+BUNDLED, HUB_PREFIX = "bundled", "hf:"
+_SHIPPED = {BUNDLED: ("addresses", "glosses"), "glosses": ("glosses",), "nouns": ("nouns",)}
 _OPENERS: dict[str, Callable[..., IO]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 _JSON_LINES = (".jsonl", ".ndjson")
 _UNREAD = (".csv", ".tsv", ".parquet", ".json", ".zip", ".pdf", ".docx", ".xlsx", ".zst", ".tar")
@@ -51,8 +52,8 @@ class Corpus:
 def find_corpus(source: str, base: Path = Path(), column: str | None = None) -> Corpus:
     if source.startswith(HUB_PREFIX):
         return Corpus(source, source, ())
-    if source in (BUNDLED, GLOSSES):
-        files = tuple(sorted(data.TEXT.glob(f"{'*' if source == BUNDLED else source}.jsonl.xz")))
+    if source in _SHIPPED:
+        files = tuple(data.TEXT / f"{name}.jsonl.xz" for name in _SHIPPED[source])
     else:
         files = (base / Path(source).expanduser(),)
         if not files[0].is_file():

@@ -17,7 +17,7 @@ from cognates.precompute.plan import plan
 from cognates.precompute.runner import finished
 from cognates.precompute.sources import endpoint
 from cognates.precompute.sources.embedders import find_embedder
-from cognates.precompute.study import parse_study
+from cognates.precompute.study_file import parse_study
 from support import tiny
 
 

@@ -17,7 +17,7 @@ from cognates.precompute.plan import plan
 from cognates.precompute.runner import finished, run
 from cognates.precompute.store import writer
 from cognates.precompute.store.schemas import TABLES
-from cognates.precompute.study import parse_study
+from cognates.precompute.study_file import parse_study
 from support import tiny
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from cognates import data
 from cognates.precompute import InputError
-from cognates.precompute.study import read_study
+from cognates.precompute.study_file import read_study
 
 LADDER = '[[ladders]]\nname = "l"\nembedder = "e"\n'
 FAMILY = '[[dictionaries]]\nname = "a"\nmodel = "m"\nhook = "h"\n'

@@ -15,7 +15,7 @@ from cognates.precompute.plan import plan
 from cognates.precompute.runner import run
 from cognates.precompute.sources import sae_lens_format
 from cognates.precompute.sources.corpus import find_corpus
-from cognates.precompute.study import parse_study
+from cognates.precompute.study_file import parse_study
 
 DIMENSION, HOOK = 32, "blocks.1.hook_resid_post"
 TEXT = "The Congress of the United States has the power to make the laws of the nation, and the people vote."
