@@ -1,15 +1,21 @@
 """Read a study's settings from its TOML file."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from pydantic import ValidationError
 
 from cognates.core.errors import InputError
 from cognates.precompute.sources.decoding import read_text
+from cognates.precompute.sources.json_values import check_nesting, too_deep
+from cognates.precompute.sources.limits import DEEPEST_NESTING, STUDY_FILE_BYTES
 from cognates.precompute.study import Study
+
+# A key of very many parts is refused before parsing, since tomllib needs their number squared in memory.
+_DOTTED = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{DEEPEST_NESTING}}}""")
 
 
 def _overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,20 +66,49 @@ def parse_study(settings: Mapping[str, Any], origin: str) -> Study:
 
 def _without_embeddings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Leave out the ladders that read no language model, and the hierarchies that name one of them."""
-    ladders = settings.get("ladders", [])
-    left_out = [ladder["name"] for ladder in ladders if "model" not in ladder and "name" in ladder]
-    kept = {**settings, "ladders": [ladder for ladder in ladders if "model" in ladder]}
-    if "hierarchies" in settings:
-        kept["hierarchies"] = [block for block in settings["hierarchies"] if block.get("ladder") not in left_out]
+    kept = dict(settings)
+    ladders, hierarchies = settings.get("ladders", []), settings.get("hierarchies")
+    if _is_blocks(ladders):  # what is malformed stays, for `parse_study` to name
+        kept["ladders"] = [ladder for ladder in ladders if "model" in ladder]
+        left_out = [ladder["name"] for ladder in ladders if "model" not in ladder and "name" in ladder]
+        if _is_blocks(hierarchies):
+            kept["hierarchies"] = [block for block in hierarchies if block.get("ladder") not in left_out]
     return kept
+
+
+def _is_blocks(value: object) -> TypeGuard[list[dict[str, Any]]]:
+    return isinstance(value, list) and all(isinstance(block, dict) for block in value)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path, STUDY_FILE_BYTES)
+    if _DOTTED.search(text):
+        raise too_deep(str(path))
+    try:
+        settings = tomllib.loads(text)
+    except RecursionError as error:
+        raise too_deep(str(path)) from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. {_cure(text, error)}") from error
+    check_nesting(settings, str(path))
+    return settings
+
+
+def _cure(text: str, error: ValueError) -> str:
+    found = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(found[1]) - 1] if found else ""
+    if re.search("[\u2018\u2019\u201c\u201d]", line):
+        return "That line has curly quotes. Type straight ones."
+    if "\xa0" in line:
+        return "That line has a no-break space. Type a plain one."
+    if "\\" in line:
+        return "Put a path that has backslashes in single quotes."
+    return "Correct that line."
 
 
 def read_study(path: Path, quick: bool = False, model: str | None = None) -> Study:
     """`model` replaces every language model, and leaves out the ladders of embedding models."""
-    try:
-        settings = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    settings = _read_toml(path)
     if quick:
         if not isinstance(settings.get("quick"), dict):
             raise InputError(f"{path} has no [quick] section. Add one, or drop --quick.")

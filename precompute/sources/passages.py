@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from cognates.core.errors import InputError
-from cognates.precompute.sources.corpus import Corpus, Document
+from cognates.precompute.sources.corpus import Corpus
+from cognates.precompute.sources.documents import Document
 from cognates.precompute.sources.stored_embeddings import StoredEmbeddings
 
 TRAIN, MAIN, HELDOUT = "train", "main", "heldout"
@@ -66,7 +67,7 @@ def check_texts(source: Corpus | StoredEmbeddings, topic_field: str | None) -> N
     opening = list(islice(source.records(topic_field), 1000))
     if topic_field and all(document.topic is None for document in opening):
         raise InputError(
-            f"The texts of {source.name} have no '{topic_field}'. Give a .jsonl corpus with that field, name "
+            f"The texts of {source.name} have no '{topic_field}'. Give a table with that column, name "
             "another as topic_field, or drop 'topic' from data_splits."
         )
     parts = [part_of(document.text, TRAIN_SHARE) for document in opening]
