@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -18,12 +20,20 @@ from cognates.precompute.wording import duration
 PRIOR_SECONDS = 30  # how much work it takes to halve the trust in the jobs' own estimates
 
 
+@dataclass
+class _Running:
+    label: str
+    seconds: float  # as estimated
+    share: float = 0.0
+    started: float = field(default_factory=time.monotonic)
+
+
 class Meter:
-    def __init__(self, root: Path, jobs: list[Job]) -> None:
-        self._root, self._count = root, len(jobs)
+    def __init__(self, root: Path, jobs: list[Job], each_second: Callable[[], None]) -> None:
+        self._root, self._count, self._each_second = root, len(jobs), each_second
         self._total = sum(job.seconds for job in jobs) or 1.0
-        self._number, self._before, self._size, self._share, self._label = 0, 0.0, 0.0, 0.0, ""
-        self._started = self._job_started = time.monotonic()
+        self._ended, self._ended_seconds, self._started = 0, 0.0, time.monotonic()
+        self._running: dict[str, _Running] = {}
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._bars = Progress(
             BarColumn(24),
@@ -50,22 +60,24 @@ class Meter:
             self._bars.stop()
 
     def begin(self, job: Job) -> None:
-        self._before, self._size, self._share = self._before + self._size, job.seconds, 0.0
-        self._number, self._label, self._job_started = self._number + 1, job.label, time.monotonic()
+        self._running[job.key] = _Running(job.label, job.seconds)
 
-    def advance(self, share: float) -> None:
-        self._share = share
+    def advance(self, job: Job, share: float) -> None:
+        if running := self._running.get(job.key):  # a worker's news can come after its result
+            running.share = share
 
-    def end(self, outcome: str) -> None:
-        self._share = 1.0
-        line = f"[{self._number}/{self._count}] {self._label}: {outcome}"
-        self._console.print(
-            line if self._console.is_terminal else f"{line} ({duration(self._left)} left)", soft_wrap=True
-        )
+    def end(self, job: Job, outcome: str | None) -> None:
+        """Without an outcome, no line is printed."""
+        self._ended, self._ended_seconds = self._ended + 1, self._ended_seconds + self._running.pop(job.key).seconds
+        if outcome:
+            line = f"[{self._ended}/{self._count}] {job.label}: {outcome}"
+            self._console.print(
+                line if self._console.is_terminal else f"{line} ({duration(self._left)} left)", soft_wrap=True
+            )
 
     @property
     def _done(self) -> float:
-        return self._before + self._size * self._share
+        return self._ended_seconds + sum(job.seconds * job.share for job in list(self._running.values()))
 
     @property
     def _left(self) -> float:
@@ -74,19 +86,20 @@ class Meter:
 
     def _beat(self) -> None:
         while True:
-            share, part, left = min(1.0, self._done / self._total), self._share, self._left
-            job_left = f"{duration((time.monotonic() - self._job_started) * (1 - part) / part)} left" if part else ""
+            oldest, *others = list(self._running.values()) or [_Running("", 0.0)]
+            label = f"{oldest.label}, and {len(others)} more" if others else oldest.label
+            share, part, left = min(1.0, self._done / self._total), oldest.share, self._left
+            job_left = f"{duration((time.monotonic() - oldest.started) * (1 - part) / part)} left" if part else ""
             self._bars.update(
                 self._whole,
                 completed=share,
-                description=f"Job {self._number} of {self._count}",
+                description=f"Job {min(self._ended + 1, self._count)} of {self._count}",
                 left=f"{duration(left)} left",
             )
-            self._bars.update(self._part, completed=part, description=self._label, left=job_left)
+            self._bars.update(self._part, completed=part, description=label, left=job_left)
             with contextlib.suppress(OSError):  # a full disk is for the job to report
-                write_json(
-                    self._root / HEARTBEAT,
-                    Heartbeat(label=self._label, share=share, seconds_left=left, time=time.time()),
-                )
+                self._each_second()
+                beat = Heartbeat(label=label, share=share, seconds_left=left, time=time.time())
+                write_json(self._root / HEARTBEAT, beat, sync=False)
             if self._stop.wait(1):
                 return

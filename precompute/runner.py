@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import logging
 import shutil
-import time
 from collections.abc import Callable
-from importlib.metadata import version
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache, partial
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-
 from cognates.core.errors import InputError
-from cognates.precompute.jobs.job import Job, Work
+from cognates.precompute.attempts import Pool, Result, Staged, Task, ThisProcess, describe
+from cognates.precompute.jobs.job import Job, in_order
 from cognates.precompute.progress import Meter
 from cognates.precompute.sources.devices import choose_device
 from cognates.precompute.store import writer
-from cognates.precompute.store.manifest import MANIFEST, Entry, Manifest, write_json
+from cognates.precompute.store.manifest import Entry, Manifest, read_manifest
+from cognates.precompute.store.receipts import DamagedError, Receipt, read_receipt
 from cognates.precompute.study import Study
 from cognates.precompute.wording import disk_size
 
@@ -41,92 +42,159 @@ class Outcome(NamedTuple):
     failures: list[Exception]
 
 
-def _contents(job: Job, done: dict[str, writer.Receipt]) -> list[str | None]:
+@cache
+def _packages() -> dict[str, str]:
+    found = {}
+    for name in PACKAGES:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
+
+
+def _contents(job: Job, done: dict[str, Receipt]) -> list[str | None]:
     return [done[needed.key].content if needed.key in done else None for needed in job.inputs]
 
 
-def _receipt(root: Path, job: Job, done: dict[str, writer.Receipt]) -> writer.Receipt | None:
+def _receipt(root: Path, job: Job, done: dict[str, Receipt]) -> Receipt | None:
     """The job's receipt, if it is whole and was made from what its inputs hold now."""
-    receipt = writer.read_receipt(root / job.folder)
-    return receipt if receipt and receipt.inputs == _contents(job, done) else None
+    try:
+        return read_receipt(root / job.folder, _contents(job, done))
+    except DamagedError as error:
+        log.warning(f"{error} is damaged or missing, so this job is to run again: {job.label}.")
+        return None
 
 
-def finished(root: Path, jobs: list[Job]) -> dict[str, writer.Receipt]:
+def finished(root: Path, jobs: list[Job]) -> dict[str, Receipt]:
     """By key, the jobs that need not run."""
-    done: dict[str, writer.Receipt] = {}
+    done: dict[str, Receipt] = {}
     for job in jobs:
         if all(_contents(job, done)) and (receipt := _receipt(root, job, done)):
             done[job.key] = receipt
     return done
 
 
-def _check_space(root: Path, jobs: list[Job]) -> None:
-    needed, free = (sum(job.bytes for job in jobs if not (root / job.folder).exists()), shutil.disk_usage(root).free)
-    if needed > free:
+def _check_space(root: Path, jobs: list[Job], at_once: int) -> None:
+    passing = sorted((job.passing_bytes for job in jobs), reverse=True)[:at_once]
+    needed = sum(job.bytes for job in jobs if not (root / job.folder).exists()) + sum(passing)
+    if needed > (free := shutil.disk_usage(root).free):
         raise InputError(
             f"The study needs about {disk_size(needed)} more, and {root} has {disk_size(free)} free. "
-            "Choose another disk with --out, or use fewer tokens."
+            "Choose another disk with --out, use fewer tokens, or train with stream = true."
         )
 
 
-def _compute(root: Path, job: Job, done: dict[str, writer.Receipt], device: str, meter: Meter) -> writer.Receipt:
-    started, scratch = time.monotonic(), writer.scratch_folder(root)
-    with torch.no_grad():
-        writer.write_tables(
-            scratch, job.run(Work(root, scratch, device, meter.advance, done, root / ".checkpoints" / job.key))
-        )
-    return writer.publish(scratch, root / job.folder, _contents(job, done), round(time.monotonic() - started, 2))
+def _entry(job: Job, receipt: Receipt | None = None) -> Entry:
+    entry = Entry(label=job.label, folder=job.folder, slot=job.slot)
+    if receipt:
+        entry.state, entry.content, entry.seconds = "done", receipt.content, receipt.seconds
+        entry.tables, entry.hashes = list(receipt.tables), receipt.tables
+    return entry
 
 
-def _mark_done(entry: Entry, receipt: writer.Receipt) -> None:
-    entry.state, entry.tables, entry.content, entry.seconds = ("done", receipt.tables, receipt.content, receipt.seconds)
+class _Run:
+    """Hands each job to the pool once its inputs have ended, in the plan's order, and records what comes back."""
+
+    def __init__(self, root: Path, scratch: Path, manifest: Manifest, jobs: list[Job], pool: Pool) -> None:
+        """The jobs' entries follow those that the manifest has."""
+        self._root, self._scratch, self._pool = root.resolve(), scratch.resolve(), pool
+        self._done = finished(root, jobs)
+        self._waiting = {job.key: job for job in jobs if job.key not in self._done}
+        self._open = set(self._waiting)  # waiting or running
+        # An input that is made again may come out the same, which `finished` could not know.
+        self._unexamined = {key for key, job in self._waiting.items() if not all(_contents(job, self._done))}
+        self._computed = 0
+        self._failures: list[Exception] = []
+        _check_space(root, list(self._waiting.values()), pool.size)
+        self._ledger = writer.Ledger(root, manifest, [_entry(job, self._done.get(job.key)) for job in jobs])
+        self._meter = Meter(root, list(self._waiting.values()), self._ledger.flush)
+
+    def complete(self, started: Callable[[], None] | None = None) -> Outcome:
+        self._ledger.flush()
+        try:
+            with self._meter:
+                if started:
+                    started()
+                while self._open:
+                    self._start_ready()
+                    for task, result in self._pool.collect() if self._open else ():
+                        self._receive(task.job, result)
+        finally:
+            self._ledger.flush()
+            writer.drop_checkpoints(self._root, self._done)
+        return Outcome(self._computed, len(self._done) - self._computed, self._failures)
+
+    def _start_ready(self) -> None:
+        for job in list(self._waiting.values()):
+            if not self._pool.has_room(job) or any(needed.key in self._open for needed in job.inputs):
+                continue
+            del self._waiting[job.key]
+            self._meter.begin(job)
+            if not all(needed.key in self._done or job.can_do_without(needed) for needed in job.inputs):
+                self._end(job, _entry(job).model_copy(update={"state": "skipped"}), None)
+            elif job.key in self._unexamined and (receipt := _receipt(self._root, job, self._done)):
+                self._done[job.key] = receipt
+                self._end(job, _entry(job, receipt), "reused")
+            else:
+                beneath = frozenset(other.key for other in in_order([job]) if other.key in self._done)
+                task = Task(job, self._root, self._scratch, _contents(job, self._done), beneath)
+                self._pool.submit(task, partial(self._meter.advance, job))
+
+    def _receive(self, job: Job, result: Result) -> None:
+        if isinstance(result, Staged):
+            try:
+                writer.publish(result.folder, self._root / job.folder)
+            except OSError as error:
+                result = error
+        if isinstance(result, Staged):
+            self._done[job.key], self._computed = result.receipt, self._computed + 1
+            writer.drop_checkpoints(self._root, [job.key])
+            self._end(job, _entry(job, result.receipt), f"{result.receipt.seconds:.1f} s")
+        else:
+            self._failures.append(result)
+            self._end(job, _entry(job).model_copy(update={"state": "failed", "error": describe(result)}), "failed")
+
+    def _end(self, job: Job, entry: Entry, outcome: str | None) -> None:
+        self._open.remove(job.key)
+        self._ledger.record(entry)
+        self._meter.end(job, outcome)
+
+
+def _pool(device: str | None, workers: int | None, scheduler: str | None) -> AbstractContextManager[Pool]:
+    if workers is None and scheduler is None:
+        return nullcontext(ThisProcess(choose_device(device)))
+    if workers is not None and scheduler is not None:
+        raise InputError("--workers starts a cluster and --scheduler joins one. Give only one of them.")
+    try:
+        from cognates.precompute import cluster
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in ("dask", "distributed"):
+            raise
+        raise InputError("--workers and --scheduler need the 'cluster' extra. Run: pip install '.[cluster]'") from error
+    return cluster.joined(scheduler or "", device) if workers is None else cluster.local(workers, choose_device(device))
 
 
 def run(
-    study: Study, jobs: list[Job], root: Path, device: str | None = None, started: Callable[[], None] | None = None
+    study: Study,
+    jobs: list[Job],
+    root: Path,
+    device: str | None = None,
+    started: Callable[[], None] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Outcome:
     """`started` is called once the folder can be opened. A failed job stops only those that need it."""
-    device = choose_device(device)
-    with writer.writing(root):
-        done = finished(root, jobs)
-        waiting = [job for job in jobs if job.key not in done]
-        _check_space(root, waiting)
-        entries = {job.key: Entry(label=job.label, folder=job.folder) for job in jobs}
-        for key, stored in done.items():
-            _mark_done(entries[key], stored)
-        manifest = Manifest(
-            title=study.title,
-            rough=study.rough,
-            settings=study.model_dump(mode="json"),
-            packages={name: version(name) for name in PACKAGES},
-            jobs=list(entries.values()),
-        )
-        write_json(root / MANIFEST, manifest)
-        computed, failures = 0, []
-        with Meter(root, waiting) as meter:
-            if started:
-                started()
-            for job in waiting:
-                entry = entries[job.key]
-                meter.begin(job)
-                if not all(needed.key in done or job.can_do_without(needed) for needed in job.inputs):
-                    entry.state = "skipped"
-                    continue
-                try:
-                    # An input that was made again may have come out the same.
-                    receipt = _receipt(root, job, done)
-                    if receipt is None:
-                        receipt = _compute(root, job, done, device, meter)
-                        computed += 1
-                    done[job.key] = receipt
-                    _mark_done(entry, receipt)
-                    meter.end(f"{receipt.seconds:.1f} s")
-                except Exception as error:
-                    log.debug("The job failed.", exc_info=True)
-                    failures.append(error)
-                    entry.state = "failed"
-                    entry.error = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-                    meter.end("failed")
-                write_json(root / MANIFEST, manifest)
-        write_json(root / MANIFEST, manifest)
-    return Outcome(computed, len(done) - computed, failures)
+    settings = study.model_dump(mode="json")
+    manifest = Manifest(title=study.title, rough=study.rough, settings=settings, packages=_packages(), jobs=[])
+    with _pool(device, workers, scheduler) as pool, writer.writing(root) as scratch:
+        return _Run(root, scratch, manifest, jobs, pool).complete(started)
+
+
+def extend(root: Path, jobs: list[Job], device: str | None = None) -> Outcome:
+    """Add jobs to a study, each in place of any that had its slot, and keep all the others."""
+    read_manifest(root)  # `writing` would make a study of an empty folder
+    pool, jobs = ThisProcess(choose_device(device)), in_order(jobs)
+    slots, folders = {job.slot for job in jobs} - {None}, {job.folder for job in jobs}
+    with writer.writing(root) as scratch:
+        manifest = read_manifest(root)
+        manifest.jobs = [entry for entry in manifest.jobs if entry.slot not in slots and entry.folder not in folders]
+        return _Run(root, scratch, manifest, jobs, pool).complete()

@@ -5,10 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 
+def digest_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def combine(digests: Iterable[str]) -> str:
+    return hashlib.sha256(bytes.fromhex("".join(digests))).hexdigest()
+
+
 def digest_files(paths: Iterable[Path]) -> str:
     """Depends on the files' bytes and order, not on where they lie."""
-    total = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as file:
-            total.update(hashlib.file_digest(file, "sha256").digest())
-    return total.hexdigest()
+    return combine(map(digest_file, paths))

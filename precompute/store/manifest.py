@@ -6,15 +6,17 @@ import json
 import os
 import time
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
 from cognates.core.errors import InputError
+from cognates.precompute.store.paths import inside
 
 FORMAT_VERSION = 1
 MANIFEST, HEARTBEAT = "manifest.json", "progress.json"
 SILENCE = 30  # seconds without a heartbeat after which a run counts as stopped
+LARGEST_MANIFEST = 1 << 27  # bytes: some 300,000 jobs
 
 
 class Entry(BaseModel):
@@ -23,7 +25,9 @@ class Entry(BaseModel):
     label: str
     folder: str = Field(pattern=r"^\w+/\w[\w-]*$")
     state: Literal["waiting", "done", "failed", "skipped"] = "waiting"
-    tables: list[str] = []
+    slot: str | None = None  # a job that is added later replaces the one with its slot
+    tables: list[Annotated[str, Field(pattern=r"^\w+$")]] = []
+    hashes: dict[str, str] = {}  # of each table's file; the first release wrote none
     content: str | None = None  # a hash of its files
     seconds: float | None = None
     error: str | None = None
@@ -40,26 +44,29 @@ class Manifest(BaseModel):
 
 class Heartbeat(BaseModel):
     label: str
-    share: float  # of the whole run
-    seconds_left: float
+    share: float = Field(ge=0, le=1)  # of the whole run
+    seconds_left: float = Field(allow_inf_nan=False)
     time: float
 
 
-def write_json(path: Path, value: BaseModel) -> None:
+def write_json(path: Path, value: BaseModel, sync: bool = True) -> None:
     """A reader sees the old file or the new one, never a part."""
     scratch = path.with_name(f".{path.name}.tmp")
     with scratch.open("w", encoding="utf-8") as file:
         file.write(value.model_dump_json(indent=1))
-        file.flush()
-        os.fsync(file.fileno())
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
     scratch.replace(path)
 
 
 def read_manifest(root: Path) -> Manifest:
-    path = root / MANIFEST
+    path = inside(root, MANIFEST)
     if not path.is_file():
         state = f"has no {MANIFEST}" if root.exists() else "does not exist"
         raise InputError(f"{root} is not a study: it {state}. Make one with `cognates compare` or `cognates demo`.")
+    if path.stat().st_size > LARGEST_MANIFEST:
+        raise InputError(f"{path} has over {LARGEST_MANIFEST >> 20} MB, so it is no study's. Give another folder.")
     try:
         stored = json.loads(path.read_bytes())
         if stored["format_version"] > FORMAT_VERSION:
@@ -70,7 +77,7 @@ def read_manifest(root: Path) -> Manifest:
         return Manifest.model_validate(stored)
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(
             f"{path} is damaged, or is not a study's manifest. If it is a study's, delete it and run the "
             "study again: finished jobs are kept."
@@ -80,7 +87,10 @@ def read_manifest(root: Path) -> Manifest:
 def read_heartbeat(root: Path) -> Heartbeat | None:
     """None unless a run is in progress."""
     try:
-        beat = Heartbeat.model_validate_json((root / HEARTBEAT).read_bytes())
-    except (OSError, ValidationError):
+        path = inside(root, HEARTBEAT)
+        if not path.is_file() or path.stat().st_size > 1 << 16:
+            return None
+        beat = Heartbeat.model_validate_json(path.read_bytes())
+    except (OSError, ValidationError, InputError):
         return None
     return beat if time.time() - beat.time < SILENCE else None

@@ -3,36 +3,25 @@
 from __future__ import annotations
 
 import shutil
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ValidationError
 
 from cognates.core.errors import InputError
-from cognates.precompute.sources.hashing import digest_files
-from cognates.precompute.store.manifest import HEARTBEAT, MANIFEST, read_manifest, write_json
+from cognates.precompute.store.manifest import HEARTBEAT, MANIFEST, Entry, Manifest, read_manifest, write_json
+from cognates.precompute.store.receipts import RECEIPT
 from cognates.precompute.store.schemas import TABLES, Rows
 
-LOCK, SCRATCH, RECEIPT = ".lock", ".scratch", "job.json"
-_OURS = {LOCK, SCRATCH, HEARTBEAT, f".{MANIFEST}.tmp", f".{HEARTBEAT}.tmp", "activations", "dictionaries", "tables"}
-
-
-class Receipt(BaseModel):
-    """What a finished job wrote, and from what."""
-
-    content: str
-    inputs: list[str | None]  # their content hashes; None for one that had failed
-    sizes: dict[str, int]
-    seconds: float
-
-    @property
-    def tables(self) -> list[str]:
-        return [name.removesuffix(".parquet") for name in self.sizes if name.endswith(".parquet")]
+LOCK, SCRATCH, CHECKPOINTS = ".lock", ".scratch", ".checkpoints"
+_BEFORE_THE_MANIFEST = {LOCK, SCRATCH, f".{MANIFEST}.tmp"}  # all that a run killed at its start leaves
+_WRITTEN = _BEFORE_THE_MANIFEST | {CHECKPOINTS, HEARTBEAT, f".{HEARTBEAT}.tmp", "activations", "dictionaries", "tables"}
+_USERS = {"notes.json", ".notes.lock", "hierarchies"}  # part of a study, but never touched by a run
 
 
 def _check_is_ours(root: Path) -> None:
@@ -40,13 +29,18 @@ def _check_is_ours(root: Path) -> None:
         read_manifest(root)
     elif root.exists():
         names = {path.name for path in root.iterdir()} - {".DS_Store"}
+        unstarted = not names or (LOCK in names and names <= _BEFORE_THE_MANIFEST)
         # A study that has lost its manifest is known by its receipts.
-        if names - {LOCK} and not (names <= _OURS and any(root.glob(f"*/*/{RECEIPT}"))):
+        if not (unstarted or (names <= _WRITTEN | _USERS and any(root.glob(f"*/*/{RECEIPT}")))):
             raise InputError(f"{root} holds other things than a study. Choose a new or empty folder with --out.")
+    for name in sorted(_WRITTEN):
+        if (root / name).is_symlink():
+            raise InputError(f"{root / name} is a link, and a run writes through none. Replace it with a copy.")
 
 
 @contextmanager
-def writing(root: Path) -> Iterator[None]:
+def writing(root: Path) -> Iterator[Path]:
+    """Yields an empty scratch folder, on the study's own file system so that renaming is atomic."""
     lock = FileLock(root / LOCK, timeout=0)
     try:
         _check_is_ours(root)
@@ -57,19 +51,37 @@ def writing(root: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot write a study to {root}: {error.strerror}. Choose another --out.") from error
     try:
-        yield
+        shutil.rmtree(root / SCRATCH, ignore_errors=True)
+        # A name of its own, so that the workers of a run that was killed cannot write into it.
+        scratch = root / SCRATCH / uuid.uuid4().hex[:8]
+        scratch.mkdir(parents=True)
+        yield scratch
     finally:
         shutil.rmtree(root / SCRATCH, ignore_errors=True)
         (root / HEARTBEAT).unlink(missing_ok=True)
         lock.release()
 
 
-def scratch_folder(root: Path) -> Path:
-    """Empty, and on the study's own file system so that renaming is atomic."""
-    shutil.rmtree(root / SCRATCH, ignore_errors=True)
-    folder = root / SCRATCH / "job"
-    folder.mkdir(parents=True)
-    return folder
+class Ledger:
+    """The manifest during a run. Recording a job writes nothing, so that hundreds of short ones cost little."""
+
+    def __init__(self, root: Path, manifest: Manifest, entries: list[Entry]) -> None:
+        self._path, self._manifest, self._changed = root / MANIFEST, manifest, True
+        self._entries = {entry.folder: entry for entry in [*manifest.jobs, *entries]}
+
+    def record(self, entry: Entry) -> None:
+        self._entries[entry.folder] = entry
+        self._changed = True
+
+    def flush(self) -> None:
+        """One thread may flush while another records."""
+        if self._changed:
+            self._changed = False
+            try:
+                write_json(self._path, self._manifest.model_copy(update={"jobs": list(self._entries.values())}))
+            except BaseException:
+                self._changed = True
+                raise
 
 
 def write_tables(folder: Path, results: Iterable[Rows]) -> None:
@@ -83,23 +95,18 @@ def write_tables(folder: Path, results: Iterable[Rows]) -> None:
         pq.write_table(data, folder / f"{table}.parquet", compression="zstd", row_group_size=16_384)
 
 
-def publish(scratch: Path, folder: Path, inputs: list[str | None], seconds: float) -> Receipt:
-    files = sorted(scratch.iterdir())
-    sizes = {path.name: path.stat().st_size for path in files}
-    receipt = Receipt(content=digest_files(files), inputs=inputs, sizes=sizes, seconds=seconds)
-    write_json(scratch / RECEIPT, receipt)
+def publish(staged: Path, folder: Path) -> None:
     folder.parent.mkdir(exist_ok=True)
-    if folder.exists():
-        folder.rename(scratch.with_name("replaced"))
-    scratch.rename(folder)
-    return receipt
+    replaced = staged.with_name(f"replaced-{staged.name}")
+    with suppress(FileNotFoundError):
+        folder.rename(replaced)
+    staged.rename(folder)
+    shutil.rmtree(replaced, ignore_errors=True)
 
 
-def read_receipt(folder: Path) -> Receipt | None:
-    """None unless the job finished and its files are all there at their full size."""
-    try:
-        receipt = Receipt.model_validate_json((folder / RECEIPT).read_bytes())
-        whole = all((folder / name).stat().st_size == size for name, size in receipt.sizes.items())
-    except (OSError, ValidationError):
-        return None
-    return receipt if whole else None
+def drop_checkpoints(root: Path, keys: Iterable[str]) -> None:
+    """Those of these jobs. Others stay, since a run with other settings must not cost a long training its start."""
+    names = {key[:16] for key in keys}
+    for path in (root / CHECKPOINTS).glob("*"):
+        if path.name[:16] in names:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,69 @@
+"""What a finished job wrote, and whether its folder still holds that."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field, ValidationError
+
+from cognates.precompute.sources.hashing import combine, digest_file
+
+RECEIPT = "job.json"
+FileName = Annotated[str, Field(pattern=r"^[^/\\\x00]+$")]
+
+
+class DamagedError(Exception):
+    """Its argument is the file or, if a receipt has no hash for each file, the folder."""
+
+
+class Receipt(BaseModel):
+    content: str
+    inputs: list[str | None]  # their content hashes; None for one that had failed
+    sizes: dict[FileName, int]
+    hashes: dict[FileName, str] = {}  # the first release wrote none
+    seconds: float
+
+    @property
+    def tables(self) -> dict[str, str]:
+        """Each table's hash."""
+        return {
+            name.removesuffix(".parquet"): found for name, found in self.hashes.items() if name.endswith(".parquet")
+        }
+
+
+def _is_plain(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
+def write_receipt(folder: Path, inputs: list[str | None], seconds: float) -> Receipt:
+    """Nothing is synced: what a power cut loses shows in the hashes."""
+    files = sorted(folder.iterdir())
+    sizes, hashes = {path.name: path.stat().st_size for path in files}, {path.name: digest_file(path) for path in files}
+    receipt = Receipt(content=combine(hashes.values()), inputs=inputs, sizes=sizes, hashes=hashes, seconds=seconds)
+    (folder / RECEIPT).write_text(receipt.model_dump_json(indent=1), encoding="utf-8")
+    return receipt
+
+
+def read_receipt(folder: Path, inputs: list[str | None]) -> Receipt | None:
+    """None unless the job finished, from inputs with these hashes. Every byte of its files is checked."""
+    if not folder.exists():
+        return None
+    try:
+        receipt = Receipt.model_validate_json((folder / RECEIPT).read_bytes() if _is_plain(folder / RECEIPT) else "")
+    except (OSError, ValidationError) as error:
+        raise DamagedError(folder / RECEIPT) from error
+    if receipt.inputs != inputs:
+        return None
+    hashes = {}
+    for name, size in receipt.sizes.items():
+        path = folder / name
+        try:
+            if not _is_plain(path) or path.stat().st_size != size:
+                raise DamagedError(path)
+            hashes[name] = digest_file(path)
+        except OSError as error:
+            raise DamagedError(path) from error
+        if receipt.hashes.get(name, hashes[name]) != hashes[name]:
+            raise DamagedError(path)
+    if combine(hashes.values()) != receipt.content:
+        raise DamagedError(folder)
+    return receipt.model_copy(update={"hashes": hashes})
