@@ -5,11 +5,12 @@ import logging
 import os
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
 from cognates.app.commands import results, saes, studies
-from cognates.app.commands.terminal import interrupt, say
+from cognates.app.commands.terminal import interrupt, say, was_interrupted
 from cognates.core.errors import InputError
 
 app = typer.Typer(
@@ -21,6 +22,23 @@ app = typer.Typer(
 )
 for command in (*studies.COMMANDS, *saes.COMMANDS, *results.COMMANDS):
     app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"cognates {version('cognates')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 class _Stderr(logging.Handler):
@@ -43,9 +61,15 @@ def main() -> None:
         signal.signal(number, interrupt)
     try:
         app()
-    except InputError as error:
-        say(f"Error: {error}")
-        sys.exit(2)
-    except OSError as error:
-        say(f"Error: {error}. Check the disk's space and permissions, and run again: finished jobs are kept.")
+    except (Exception, KeyboardInterrupt) as error:
+        # Libraries turn an interrupt into errors of their own.
+        if was_interrupted() or isinstance(error, KeyboardInterrupt):
+            sys.exit(130)
+        if isinstance(error, InputError):
+            say(f"Error: {error}")
+            sys.exit(2)
+        if not isinstance(error, OSError):
+            raise
+        cause = "the connection" if isinstance(error, ConnectionError) else "the disk's space and permissions"
+        say(f"Error: {error}. Check {cause}, and run again: finished jobs are kept.")
         sys.exit(1)

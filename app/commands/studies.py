@@ -28,7 +28,15 @@ if TYPE_CHECKING:
     from cognates.precompute.study import Study
 
 
-def _execute(study: Study, base: Path, out: Path, device: str | None, port: int | None = None) -> None:
+def _execute(
+    study: Study,
+    base: Path,
+    out: Path,
+    device: str | None,
+    port: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> None:
     """With a port, serve the study from the start and until the user stops it."""
     from cognates.app.summary import summary
     from cognates.precompute import open_study, plan, runner
@@ -37,7 +45,11 @@ def _execute(study: Study, base: Path, out: Path, device: str | None, port: int 
     with ExitStack() as stack:
         served: list[Dashboard] = []
         opener = (lambda: served.append(open_dashboard(out, port, stack))) if port else None
-        outcome = runner.run(study, jobs, out, device, opener)
+        try:
+            outcome = runner.run(study, jobs, out, device, opener, workers, scheduler)
+        except KeyboardInterrupt:
+            say("Stopped. Finished jobs are kept, and the same command goes on from here.")
+            raise
         reader = open_study(out)
         print(summary(reader, outcome.computed, outcome.reused), flush=True)
         errors = {job.error: job.label for job in reader.manifest.jobs if job.state == "failed"}
@@ -58,7 +70,12 @@ def demo(
     port: Port = None,
     device: Device = None,
 ) -> None:
-    """Train SAEs on small real models, compare them, and open the dashboard."""
+    """Train SAEs on small real models, compare them, and open the dashboard.
+
+    \b
+    Example:
+      cognates demo --quick
+    """
     from cognates.precompute.study_file import read_study
 
     study = read_study(data.STUDIES / "demo.toml", quick, model)
@@ -81,7 +98,12 @@ def compare(
     port: Port = None,
     device: Device = None,
 ) -> None:
-    """Match the features of your SAEs, test the matches in the model, and open the dashboard."""
+    """Match the features of your SAEs, test the matches in the model, and open the dashboard.
+
+    \b
+    Example:
+      cognates compare saes/seed0 saes/seed1 --corpus my-text.jsonl
+    """
     from cognates.precompute.comparison import comparison_study
 
     study = comparison_study(saes, model, hook, corpus, tokens, weights_only, text_column)
@@ -94,8 +116,17 @@ def run(
     quick: Quick = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the jobs and the disk they need.")] = False,
     device: Device = None,
+    workers: Annotated[int | None, typer.Option(min=1, help="Run jobs in this many local processes.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run jobs on a Dask cluster that shares this file system.")
+    ] = None,
 ) -> None:
-    """Run a study file."""
+    """Run a study file.
+
+    \b
+    Example:
+      cognates run study.toml --out my-study --workers 4
+    """
     from cognates.app.summary import dry_run_listing
     from cognates.precompute import plan, runner
     from cognates.precompute.study_file import read_study
@@ -106,7 +137,7 @@ def run(
         jobs = plan.plan(study, study_file.parent, download=False)
         print(dry_run_listing(jobs, set(runner.finished(out, jobs))))
     else:
-        _execute(study, study_file.parent, out, device)
+        _execute(study, study_file.parent, out, device, workers=workers, scheduler=scheduler)
 
 
 COMMANDS = (demo, compare, run)

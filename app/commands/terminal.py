@@ -34,6 +34,10 @@ def wait(dashboard: Dashboard) -> None:
                 raise typer.Exit(1)
 
 
+def was_interrupted() -> bool:
+    return bool(_interrupts)
+
+
 def interrupt(number: int, _: object) -> None:
     _interrupts.append(number)  # DuckDB can swallow the exception in mid-query
     raise KeyboardInterrupt

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,8 @@ import pandas as pd
 import pyarrow as pa
 
 from cognates.core.errors import InputError
-from cognates.precompute.store.manifest import read_manifest
+from cognates.precompute.store.integrity import damaged_part
+from cognates.precompute.store.manifest import Entry, read_manifest
 from cognates.precompute.store.schemas import TABLES
 
 Parameters = Sequence[object] | Mapping[str, object] | None
@@ -35,14 +37,19 @@ class StudyReader:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.manifest = read_manifest(root)
-        self._files: dict[str, list[Path]] = defaultdict(list)
+        self._jobs: dict[str, list[Entry]] = defaultdict(list)  # that wrote each table
         for job in self.manifest.jobs:
             for table in job.tables if job.state == "done" else ():
-                self._files[table].append(self.root / job.folder / f"{table}.parquet")
+                self._jobs[table].append(job)
         self._views: set[str] = set()
         self._lock = threading.Lock()
         self._connection = duckdb.connect(
-            config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "allow_persistent_secrets": False,
+                "temp_directory": "",
+            }
         )
         for name in TABLES:
             self._connection.from_arrow(TABLES[name].schema.empty_table()).create(f"_{name}")
@@ -53,30 +60,53 @@ class StudyReader:
         )
 
     def has(self, table: str) -> bool:
-        return bool(self._files.get(table))
+        return bool(self._jobs.get(table))
 
-    def _make_views(self, query: str) -> None:
-        """Made on first mention, since each one opens its files. Listing the tables mentions all."""
-        words = query.lower()
-        listing = any(word in words for word in ("show", "information_schema", "duckdb_"))
+    def _damage(self, table: str) -> str | None:
+        for job in self._jobs.get(table, ()):
+            if part := damaged_part(self.root, job, table):
+                if job not in read_manifest(self.root).jobs:
+                    return f"A run has replaced part of the table {table} since the study was opened. Open it again."
+                return (
+                    f"The table {table} cannot be read: {part} is damaged or missing. "
+                    "Copy it afresh, or run the study again, which computes only what is damaged."
+                )
+        return None
+
+    def _make_views(self, query: str) -> dict[str, str]:
+        """Made on first mention, since each one reads its files. Listing the tables mentions all.
+
+        A damaged table gets no view, and a message in the result: its name may be only a column's or an alias.
+        """
+        words = set(re.findall(r"\w+", query.lower()))
+        listing = any(word in ("show", "information_schema") or word.startswith("duckdb_") for word in words)
+        damaged = {}
         with self._lock:
-            for name in TABLES.keys() - self._views:
-                if not (listing or name in words):
+            for name in TABLES.keys() if listing else TABLES.keys() & words:
+                if message := self._damage(name):
+                    damaged[name] = message
+                    self._connection.execute(f"DROP VIEW IF EXISTS {name}")
+                    self._views.discard(name)
+                if message or name in self._views:
                     continue
                 # The empty table gives the columns, including any that an older study's files lack.
                 source = f"SELECT * FROM _{name}"
                 if self.has(name):
-                    files = ", ".join(_quoted(glob.escape(str(path))) for path in self._files[name])
+                    paths = (self.root / job.folder / f"{name}.parquet" for job in self._jobs[name])
+                    files = ", ".join(_quoted(glob.escape(str(path))) for path in paths)
                     source += f" UNION ALL BY NAME FROM read_parquet([{files}], hive_partitioning = false)"
                 self._connection.execute(f"CREATE VIEW {name} AS {source}")
                 self._views.add(name)
+        return damaged
 
     def arrow(self, query: str, parameters: Parameters = None) -> pa.Table:
+        damaged: dict[str, str] = {}
         try:
-            statements = duckdb.extract_statements(query)
+            with self._connection.cursor() as cursor:  # not DuckDB's default connection: parsing can read files
+                statements = cursor.extract_statements(query)
             if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
                 raise InputError("A study can only be read. Give one SELECT statement.")
-            self._make_views(query)
+            damaged = self._make_views(query)
             if isinstance(parameters, Mapping):
                 parameters = {name: _plain(value) for name, value in parameters.items()}
             elif parameters is not None:
@@ -84,11 +114,14 @@ class StudyReader:
             with self._connection.cursor() as cursor:
                 return cursor.sql(query, params=parameters).to_arrow_table()
         except duckdb.CatalogException as error:
-            raise InputError(f"{str(error).splitlines()[0]} The tables are: {', '.join(TABLES)}.") from error
+            first = str(error).splitlines()[0]
+            for name in damaged.keys() & set(re.findall(r"\w+", first.lower())):
+                raise InputError(damaged[name]) from None
+            raise InputError(f"{first} The tables are: {', '.join(TABLES)}.") from error
         except duckdb.Error as error:
-            damaged = isinstance(error, duckdb.IOException) or "parquet" in str(error).splitlines()[0].lower()
+            of_file = isinstance(error, duckdb.IOException) or "parquet" in str(error).splitlines()[0].lower()
             cure = "If that is one of the study's files, delete its folder and run the study again."
-            raise InputError(f"{error}\n{cure}" if damaged else str(error)) from error
+            raise InputError(f"{error}\n{cure}" if of_file else str(error)) from error
 
     def sql(self, query: str, parameters: Parameters = None) -> pd.DataFrame:
         """Run one SELECT. Parameters fill `?` from a list, or `$name` from a mapping."""
