@@ -42,18 +42,16 @@ class Columns:
     cure: str  # for a table that lacks a needed one
     synonyms: tuple[str, ...] = ()  # for the first needed one, if the table has exactly one of them
 
-    def _settled(self, keys: list[str]) -> Columns:
+    def settled(self, header: Sequence[str]) -> Columns:
+        """With the choice among synonyms made, so that later records cannot make another."""
+        keys = list(map(column_key, header))
         present = [name for name in self.synonyms if name in keys]
         first = present[0] if len(present) == 1 and column_key(self.needed[0]) not in keys else self.needed[0]
         return replace(self, needed=(first, *self.needed[1:]), synonyms=())
 
-    def settled(self, header: Sequence[str]) -> Columns:
-        """With the choice among synonyms made, so that later records cannot make another."""
-        return self._settled(list(map(column_key, header)))
-
     def lacking(self, header: Sequence[str]) -> list[str]:
         keys = list(map(column_key, header))
-        return [name for name in self._settled(keys).needed if column_key(name) not in keys]
+        return [name for name in self.settled(header).needed if column_key(name) not in keys]
 
     def refusal(self, header: Sequence[str], origin: str) -> InputError:
         names = [" ".join(name.split())[:40] for name in header if name.strip()]
@@ -65,7 +63,7 @@ class Columns:
         if self.lacking(header):
             raise self.refusal(header, origin)
         keys = list(map(column_key, header))
-        wanted = [column_key(name) for name in self._settled(keys).needed + self.optional]
+        wanted = [column_key(name) for name in self.settled(header).needed + self.optional]
         if wanted[0] != column_key(self.needed[0]):
             warn_once(f"{file} has no column '{self.needed[0]}', so '{header[keys.index(wanted[0])]}' is read.")
         for key in wanted:

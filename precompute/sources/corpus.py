@@ -78,7 +78,8 @@ def content_of(files: tuple[Path, ...], texts: tuple[Path, ...], column: str | N
     for place, path in enumerate(texts):
         layout = layout_of(path, column)
         if layout == "text" and column:
-            warn_once(f"{texts[0] if len(texts) == 1 else 'A file of the corpus'} is plain text, and is read whole.")
+            which = path if len(texts) == 1 else "A file of the corpus"
+            warn_once(f"{which} has no header with '{column}', so it is read as plain text.")
         if layout != "text" and (_named(column) or suffix_of(path) not in (".jsonl", ".ndjson")):
             reading.append(" ".join([str(place), layout, *_named(column)]))
     digest = digest_files(files)

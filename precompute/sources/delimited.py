@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple
 
 from cognates.core.errors import InputError
@@ -56,17 +57,15 @@ def _find_header(path: Path, opening: str, columns: Columns) -> _Header:
         # For the message: the first row of the commonest width, under the separator that the most rows have.
         rows = max(tables, key=lambda rows: sum(_extent(row.names) > 1 for row in rows))
         extents = [_extent(row.names) for row in rows]
-        likeliest = rows[
-            next(n for n, e in enumerate(extents) if e >= max(extents, key=lambda e: e and extents.count(e)))
-        ]
+        usual = mode([extent for extent in extents if extent] or [0])
+        likeliest = next(row for row, extent in zip(rows, extents, strict=True) if extent >= usual)
         if columns.lacking(likeliest.names):
             raise columns.refusal(likeliest.names, str(path))
         raise InputError(f"{path} has rows above its header on line {likeliest.lines}. Remove them.")
     header = min(found, key=lambda row: (row.lines, -len(row.names)))
     if _extent(header.names) == 1:
-        alone = columns.settled(header.names)
         for other in found:
-            if _extent(other.names) > 1 and not alone.lacking(other.names):
+            if _extent(other.names) > 1:
                 raise InputError(
                     f"Either line {header.lines} or line {other.lines} of {path} could be its header. "
                     "Remove the title, or put the cell in quotes."

@@ -35,10 +35,12 @@ def documents_of(rows: Iterable[Row]) -> Iterator[Document]:
 
 
 def layout_of(path: Path, column: str | None) -> Kind:
-    """Spreadsheets save tables as .txt too, so a first line that is plainly a header makes one a table."""
+    """Tables are saved as .txt too, so a first line that is plainly a header or a record makes one a table."""
     if (kind := kind_of(path)) != "text":
         return kind
     first = next(read_lines(path), "")[:_OPENING]
+    if re.match(rf'\{{(.*,)?\s*"{re.escape(column or TEXT)}"\s*:', first, re.IGNORECASE):
+        return "json"
     names = [column_key(name).strip('"') for name in re.split(f"[{SEPARATORS}]" if column else "\t", first)]
     return "delimited" if len(names) > 1 and column_key(column or TEXT) in names else "text"
 
@@ -47,8 +49,8 @@ def read_documents(
     path: Path, column: str | None, topic_field: str | None, by_line: bool = False
 ) -> Iterator[Document]:
     """Empty ones included. `by_line` is for a file whose lines number the rows of another."""
-    if layout_of(path, column) != "text":
-        return documents_of(read_table(path, text_columns(column, topic_field)))
+    if (layout := layout_of(path, column)) != "text":
+        return documents_of(read_table(path, text_columns(column, topic_field), kind=layout))
     return (Document(text.strip()) for text in (read_lines(path) if by_line else _paragraphs(path)))
 
 

@@ -67,8 +67,11 @@ class _Cursor:
             self.advance(self.at + 1)
         return taken
 
-    def broken(self, cause: object) -> InputError:
-        return InputError(f"{self.place} is not JSON ({cause}). Correct or remove it.")
+    def broken(self, cause: str, line: int | None = None) -> InputError:
+        return InputError(
+            f"Line {line or self.line} of {self.path} is not JSON ({cause}). "
+            "Correct it: JSON has no comments, single quotes or trailing commas."
+        )
 
     def value(self) -> tuple[str, Any]:
         self.peek()
@@ -82,8 +85,9 @@ class _Cursor:
                 if unfinished and len(self.text) - self.at > LONGEST_DOCUMENT:
                     raise too_long(place) from error
                 if not (unfinished and self._extend()):
-                    line = self.line + self.text.count("\n", self.at, error.pos)
-                    raise self.broken(f"{error.msg.removesuffix(' at')} on line {line}") from error
+                    line = self.line + self.text[self.at : error.pos + 1].rstrip().count("\n")
+                    there = self.text[error.pos : error.pos + 20].split("\n")[0]
+                    raise self.broken(f"{error.msg.removesuffix(' at')}, before {there!r}", line) from error
             except RecursionError as error:
                 raise too_deep(place) from error
             except ValueError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from cognates.precompute.sources.tables import read_table
 MOST_BYTES = 500_000_000  # after decompression: some ten million pairs
 _NUMBERS, _NAMES = ("feature_a", "feature_b", "rank", "score"), ("source", "target")
 _COLUMNS = Columns(_NUMBERS[:2], _NUMBERS[2:] + _NAMES, "It needs a header with feature_a and feature_b.")
+_DECIMAL_COMMA = re.compile(r"-?(?![1-9]\d{0,2},\d{3}$)\d+,\d+([eE][-+]?\d+)?")  # but not 1,250, which is ambiguous
 
 
 def as_pairs(table: np.ndarray, widths: tuple[int, int], origin: str) -> Pairs:
@@ -46,6 +48,8 @@ class ListedPairs:
 def _number(cell: object, name: str, place: str) -> float:
     """NaN for an empty cell."""
     text = "" if cell is None else str(cell).strip().replace("\N{MINUS SIGN}", "-")
+    if name == "score" and _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(",", ".")
     try:
         number = float(text or "nan")
     except ValueError:

@@ -42,13 +42,16 @@ def read_batches(path: Path, columns: Columns, most: int | None = None) -> Itera
             present = list(dict.fromkeys(name for name in names if name is not None))
             within = tuple(f"{name}." for name in present)
             leaves = [n for n in range(len(file.schema)) if f"{file.schema.column(n).path}.".startswith(within)]
+            for leaf in map(file.schema.column, leaves):
+                if leaf.max_repetition_level and "BYTE_ARRAY" in leaf.physical_type:  # one row could be of any size
+                    raise InputError(f"{path} has lists of texts in '{leaf.path.split('.')[0]}'. Give one text a row.")
             groups = [[file.metadata.row_group(g).column(n) for n in leaves] for g in range(file.num_row_groups)]
             declared = sum(max(part.total_uncompressed_size, 4 * part.num_values) for group in groups for part in group)
             check_size(path, declared, stored, most)
             size = 0
             for number, group in enumerate(groups):
                 # A value is stored once however often it repeats, so each row could be as large as its whole group.
-                texts = sum(part.total_uncompressed_size for part in group if part.physical_type == "BYTE_ARRAY")
+                texts = sum(part.total_uncompressed_size for part in group if "BYTE_ARRAY" in part.physical_type)
                 rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // (texts + 1)))
                 for batch in file.iter_batches(rows, [number], present, use_threads=False):
                     arrays = [pa.nulls(len(batch)) if name is None else _plain(batch[name]) for name in names]

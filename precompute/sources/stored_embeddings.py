@@ -39,13 +39,13 @@ class StoredEmbeddings:
 
     @property
     def dimension(self) -> int:
-        return _read(self, None).vectors.shape[1]
+        return _read(self, self.files, None).vectors.shape[1]
 
     def records(self, topic_field: str | None = None) -> Iterator[Document]:
-        return (document for document in _read(self, topic_field).documents if document.text)
+        return (document for document in _read(self, self.files, topic_field).documents if document.text)
 
     def embed(self, texts: Sequence[str], device: str) -> np.ndarray:
-        table = _read(self, None)
+        table = _read(self, self.files, None)
         return table.vectors[[table.row_of[text] for text in texts]]
 
 
@@ -56,8 +56,8 @@ def _vectors(path: Path, parquet: bool) -> object:
 
 
 @lru_cache(maxsize=2)
-def _read(stored: StoredEmbeddings, topic_field: str | None) -> _Table:
-    files = stored.files
+def _read(stored: StoredEmbeddings, files: tuple[Path, ...], topic_field: str | None) -> _Table:
+    """`files` is part of the cache's key, since a matrix stays mapped to its file."""
     try:
         vectors = _vectors(files[0], parquet=len(files) == 1)
     except InputError:

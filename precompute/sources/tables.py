@@ -48,9 +48,9 @@ def rows_of(records: Iterable[tuple[str, Any]], columns: Columns, origin: object
             raise InputError(f"{place} is not an object with named fields. {columns.cure}")
 
 
-def read_table(path: Path, columns: Columns, most: int | None = None) -> Iterator[Row]:
-    """Streamed. `most` limits its bytes after decompression."""
-    kind = kind_of(path)
+def read_table(path: Path, columns: Columns, most: int | None = None, kind: Kind | None = None) -> Iterator[Row]:
+    """Streamed. `most` limits its bytes after decompression, and `kind` overrules its name."""
+    kind = kind or kind_of(path)
     if kind == "json":
         return rows_of(read_values(path, most), columns, path)
     return (parquet.read_parquet if kind == "parquet" else read_delimited)(path, columns, most)

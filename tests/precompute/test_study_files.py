@@ -1,7 +1,7 @@
 import pytest
 
 from cognates import data
-from cognates.precompute import InputError
+from cognates.precompute import InputError, study_file
 from cognates.precompute.study_file import read_study
 
 LADDER = '[[ladders]]\nname = "l"\nembedder = "e"\n'
@@ -42,6 +42,12 @@ def test_ready_study_files_are_valid_at_both_sizes(path):
         (FAMILY + FAMILY, "two .* are named 'a'"),
         (FAMILY + '[[matchers]]\nname = "greedy"\npairs = "p.csv"', "built-in"),
         ('[[dictionaries]]\nname = "a"', "needs a model and a hook"),
+        ("title = \u201cx\u201d\n", "curly quotes"),
+        ('[text]\ncorpus = "C:\\Users\\me.txt"\n', "backslashes in single quotes"),
+        pytest.param("a = " + "[" * 101 + "]" * 101, "nested over 100", id="nested"),
+        pytest.param("a = " + "[" * 100_000, "nested over 100", id="nested past the stack"),
+        pytest.param("a" + ".a" * 100_000 + " = 1", "nested over 100", id="dotted"),
+        pytest.param("#" * 1_000_001, "over 1 MB", id="large"),
         ("title = 'x'", "there is nothing to do"),
         ("title = ", "not valid TOML.*line 1|not valid TOML.*end of document"),
     ],
@@ -52,8 +58,19 @@ def test_a_mistake_is_named_with_its_cure(tmp_path, content, message):
         read_study(tmp_path / "study.toml")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_family_overrides_the_defaults(tmp_path, encoding):
-    (tmp_path / "study.toml").write_text("[defaults]\nwidth = 64\nk = 2\n" + FAMILY + "k = 3", encoding, newline="\r\n")
-    family = read_study(tmp_path / "study.toml").dictionaries[0]
-    assert (family.width, family.k) == (64, 3)
+    content = "title = 'Café'\n[defaults]\nwidth = 64\nk = 2\n" + FAMILY + "k = 3"
+    (tmp_path / "study.toml").write_text(content, encoding, newline="\r\n")
+    study = read_study(tmp_path / "study.toml")
+    assert (study.title, study.dictionaries[0].width, study.dictionaries[0].k) == ("Café", 64, 3)
+
+
+def test_another_model_leaves_out_embedding_ladders_with_their_hierarchies(tmp_path, monkeypatch):
+    blocks = [{"source": "a", "ladder": "l"}, {"source": "b", "ladder": "kept"}, {"source": "c"}]
+    listed = "".join("[[hierarchies]]\n" + "".join(f"{k} = '{v}'\n" for k, v in block.items()) for block in blocks)
+    (tmp_path / "study.toml").write_text(LADDER + "[[ladders]]\nname = 'kept'\nmodel = 'm'\n" + FAMILY + listed)
+    monkeypatch.setattr(study_file, "parse_study", lambda settings, origin: settings)
+    settings = read_study(tmp_path / "study.toml", model="other")
+    assert settings["ladders"] == [{"name": "kept", "model": "other"}]
+    assert settings["hierarchies"] == blocks[1:]

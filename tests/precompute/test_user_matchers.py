@@ -75,6 +75,7 @@ def listed(tmp_path, content, encoding="utf-8"):
         ("Feature A; Feature B\r\n3; 4\r\n;\r\n1; 2\r\n", "utf-8-sig"),
         ("My pairs\n\nfeature_a\tfeature_b\trank\n1\t2\t10\n3\t4\t9\n", "utf-16"),
         (",feature_b,feature_a,score\n0,2,1,0.5\n1,4.0,3,0.9\n", "utf-8"),
+        ("sep=;\nfeature_a;feature_b;score;note\n1;2;0,125;é\n3;4;1,5E-01;\n", "cp1252"),
         ("source,target,feature_a,feature_b\nb,a,4,3\na,b,1,2\n", "utf-8"),
     ],
 )
@@ -89,7 +90,12 @@ def test_lists_as_people_save_them_give_the_same_ranking(tmp_path, content, enco
         ("feature_a,feature_b\n1,two", "feature_b = 'two'"),
         ("feature_a,feature_b\n1,10", "numbered 0 to 9"),
         ("feature_a,feature_b\n1.5,1", "feature_a = 1.5"),
-        ("feature_a;feature_b;score\n1;2;0,5", "score = '0,5'"),
+        ("feature_a;feature_b;score\n1;2;1,250", "Line 2 of .* score = '1,250'"),
+        ("feature_a;feature_b\n2.000;1", "feature_a = '2.000'"),
+        ("feature_a,feature_b,score\n1,2,0,5", "Line 2 of .* has 4 cell"),
+        ("feature_a,feature_b,rank\n1,2,1\n3,4,", "empty rank in pair number 2"),
+        ("feature_a,feature_b,Feature B\n1,2,3", "2 columns named 'feature_b'"),
+        ("source,feature_a,feature_b\nb,1,2", "only one of the columns source and target"),
         ("source,target,feature_a,feature_b\na,c,1,2", "'a' with 'c', which the study does not compare"),
     ],
 )
