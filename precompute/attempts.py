@@ -17,7 +17,7 @@ from cognates.core.causal.model import Advance
 from cognates.core.errors import InputError
 from cognates.precompute.jobs.job import Job, Work
 from cognates.precompute.store import writer
-from cognates.precompute.store.receipts import Receipt, write_receipt
+from cognates.precompute.store.receipts import RECEIPT, Receipt, write_receipt
 
 
 class JobError(RuntimeError):
@@ -63,8 +63,9 @@ def attempt(task: Task, device: str, advance: Advance) -> Result:
     started, name = time.monotonic(), task.job.key[:16]
     out = task.scratch / f"{name}-{uuid.uuid4().hex[:8]}"
     try:
-        for abandoned in task.scratch.glob(f"{name}-*"):  # by a worker that died
-            shutil.rmtree(abandoned, ignore_errors=True)
+        for earlier in task.scratch.glob(f"{name}-*"):  # by a worker that died
+            if not (earlier / RECEIPT).exists():  # a whole one may be about to be published
+                shutil.rmtree(earlier, ignore_errors=True)
         out.mkdir()
         with torch.no_grad():
             work = Work(task.root, out, device, advance, task.finished, task.checkpoint)

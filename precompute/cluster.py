@@ -9,7 +9,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager, suppress
+from contextlib import ExitStack, chdir, contextmanager
 from functools import partial
 from multiprocessing import resource_tracker
 from pathlib import Path
@@ -89,6 +89,7 @@ class Cluster:
     def __init__(self, client: distributed.Client, device: str | None) -> None:
         self._client, self._running = client, dict[distributed.Future, Task]()
         self._advance: dict[str, Advance] = {}
+        self._news = threading.Event()
         self._context = _Context(_CODE, Path.cwd(), f"cognates-{uuid.uuid4().hex}", log.getEffectiveLevel())
         client.subscribe_topic(self._context.topic, lambda event: self._advance[event[1][0]](event[1][1]))
         self._count_workers()
@@ -120,11 +121,13 @@ class Cluster:
         # As a partial, so that Dask does not search the job's fields for work of its own.
         call = partial(_on_worker, task, self._device if job.uses_device else "cpu", self._context)
         resources = {GPU: 1} if self._wants_gpu(job) else None
-        self._running[self._client.submit(call, key=f"{job.stem}-{uuid.uuid4().hex}", resources=resources)] = task
+        future = self._client.submit(call, key=f"{job.stem}-{uuid.uuid4().hex}", resources=resources)
+        future.add_done_callback(lambda _: self._news.set())
+        self._running[future] = task
 
     def collect(self) -> list[tuple[Task, Result]]:
-        with suppress(TimeoutError, distributed.client.FutureCancelledError, distributed.client.FuturesCancelledError):
-            distributed.wait(list(self._running), timeout=1, return_when="FIRST_COMPLETED")
+        self._news.wait(1)  # not for longer, since workers may have joined
+        self._news.clear()
         if self._client.status != "running" or any(future.cancelled() for future in self._running):
             raise ConnectionError("The connection to the cluster's scheduler was lost")
         self._count_workers()
