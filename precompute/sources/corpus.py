@@ -92,7 +92,8 @@ def _files_in(folder: Path) -> tuple[Path, ...]:
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot read the folder {error.filename}: {error.strerror}. Check its permissions.")
 
-    files, others = [], []
+    files: list[Path] = []
+    others: list[Path] = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith(".")]
         others += [path for name in folders if (path := Path(parent, name)).is_symlink()]
