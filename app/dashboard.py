@@ -8,13 +8,14 @@ from pathlib import Path
 
 import streamlit as st
 
+from cognates.app import navigation
+from cognates.app.navigation import PAGES
 from cognates.app.widgets import notices
 from cognates.core.errors import InputError
 from cognates.precompute.store.manifest import MANIFEST, read_heartbeat
 from cognates.precompute.store.reader import StudyReader
 from cognates.precompute.wording import duration
 
-PAGES = ("overview", "pairs", "substitution", "transport", "benchmark", "splits", "stability")
 REDRAW_SECONDS = 5  # at most this often while jobs finish
 
 
@@ -42,12 +43,17 @@ def _draw(name: str, study: StudyReader) -> None:
     st.title(name.capitalize())
     if study.manifest.rough:
         st.caption("**Rough figures.** This is a quick run, with small dictionaries and little text.")
-    import_module(f"cognates.app.screens.{name}").draw(study)
+    st.session_state.settled = {}
+    try:
+        import_module(f"cognates.app.screens.{name}").draw(study)
+    except InputError as error:
+        st.error(notices.literal(str(error)))
+    navigation.note_choices(name)
 
 
 def main(root: Path) -> None:
     st.set_page_config(page_title="Cognates", layout="wide", initial_sidebar_state=220)
-    st.html("<style>.stMainBlockContainer { padding: 3.2rem 2.2rem 4rem }</style>")
+    st.html(Path(__file__).with_name("frame.html").read_text(encoding="utf-8"), unsafe_allow_javascript=True)
     try:
         stamp = _stamp(root)
         study = _study(root, stamp)
@@ -56,11 +62,18 @@ def main(root: Path) -> None:
             for name in PAGES
         }
         st.session_state.pages = pages
-        page = st.navigation(list(pages.values()))
+        page = st.navigation(list(pages.values()), position="hidden")
         with st.sidebar:
+            links = st.empty()
+            with links:
+                navigation.draw(study)
             st.caption(notices.literal(study.manifest.title))
             _progress(root, stamp, time.monotonic(), bool(read_heartbeat(root)))
+        before = dict(st.session_state.get("carried", {}))
         page.run()
+        if st.session_state.carried != before:
+            with links:
+                navigation.draw(study)
     except InputError as error:
         st.error(notices.literal(str(error)))
 

@@ -7,6 +7,7 @@ import math
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -47,6 +48,12 @@ def as_csv(table: pa.Table) -> str:
 
     out = io.StringIO()
     csv.writer(out).writerows(map(cell, row) for row in [table.column_names, *_rows(table)])
+    return out.getvalue()
+
+
+def as_parquet(table: pa.Table) -> bytes:
+    out = io.BytesIO()
+    pq.write_table(table, out)
     return out.getvalue()
 
 

@@ -24,7 +24,9 @@ _OPTIONS = [
     ("client.showErrorLinks", "false"),
     ("runner.magicEnabled", "false"),
     ("logger.level", "warning"),
-    ("theme.primaryColor", "#0072B2"),
+    ("theme.light.primaryColor", "#0072B2"),
+    ("theme.dark.primaryColor", "#56B4E9"),
+    ("server.maxUploadSize", "10"),  # MB, as for a hierarchy's file
 ]
 
 

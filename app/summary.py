@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import pandas as pd
 import pyarrow as pa
 
 from cognates.app.output import as_text
-from cognates.app.queries import overview
+from cognates.app.queries import hierarchies, overview
 from cognates.precompute.store.reader import StudyReader
 from cognates.precompute.wording import disk_size, duration
 
@@ -22,6 +23,16 @@ def summary(study: StudyReader, computed: int, reused: int) -> str:
     if study.manifest.rough:
         parts.append("This is a quick run: its figures are rough.")
     return "\n\n".join([*parts, f"{computed} jobs computed and {reused} reused, in {study.root}"])
+
+
+def probe_report(study: StudyReader, hierarchy: str) -> str:
+    families = hierarchies.probed(study).query("hierarchy == @hierarchy").family.unique()
+    table = pd.concat(hierarchies.probes(study, hierarchy, family) for family in families)
+    columns = ["concept", "dictionary", "finding", "feature", "auc", "low", "high", "shuffled", "ceiling", "dot"]
+    return (
+        f"{as_text(pa.Table.from_pandas(table[columns], preserve_index=False))}\n\n"
+        "AUC is on held-out texts. Where the finding is 'none', the feature listed does no better than chance."
+    )
 
 
 def dry_run_listing(jobs: list[Job], done: set[str]) -> str:

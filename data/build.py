@@ -94,7 +94,9 @@ def plants_and_animals(nouns: Nouns) -> dict[str, Any]:
 
     def common(offsets: set[str], count: int) -> list[str]:
         # A name that holds its kind's own, such as catfish, would give the answer away.
-        names = [n for n in nouns.names(offsets) if n.islower() and not re.search("|".join([*ANIMALS, "animal|plant"]), n)]
+        names = [
+            n for n in nouns.names(offsets) if n.islower() and not re.search("|".join([*ANIMALS, "animal|plant"]), n)
+        ]
         return sorted(names[: min(count, 2 * len(names) // 3)])
 
     plants, things = nouns.under("plant", 2), nouns.under("physical entity")

@@ -87,12 +87,13 @@ class TextLadder:
     main: Embeddings
 
     @staticmethod
-    def find(block: Ladder, study: Study, base: Path, download: bool) -> TextLadder:
+    def find(block: Ladder, study: Study, base: Path, download: bool, probed: tuple[str, ...]) -> TextLadder:
+        """The `probed` texts are kept out of training."""
         source: Corpus | StoredEmbeddings
         embedder: Embedder
         if block.embeddings:
             texts = base / Path(block.corpus).expanduser() if block.corpus else None
-            source = embedder = find_stored(base / Path(block.embeddings).expanduser(), texts)
+            source = embedder = find_stored(base / Path(block.embeddings).expanduser(), texts, study.text.column)
         else:
             source, name = find_corpus(block.corpus or study.text.corpus, base, study.text.column), block.embedder or ""
             if block.endpoint:
@@ -101,7 +102,7 @@ class TextLadder:
                 embedder = find_embedder(str(base / name) if (base / name).is_dir() else name, block.prefix, download)
         if download or not source.streamed:
             passages.check_texts(source, block.topic_field if "topic" in block.data_splits else None)
-        train = embeddings_of(source, embedder, TRAIN, block.train_texts)
+        train = embeddings_of(source, embedder, TRAIN, block.train_texts, probed if not block.embeddings else ())
         return TextLadder(block, train, embeddings_of(source, embedder, MAIN, block.texts))
 
     def subject(self, name: str, recipe: Recipe, vectors: Vectors) -> Subject:

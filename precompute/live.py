@@ -21,14 +21,15 @@ from cognates.core.errors import InputError
 from cognates.core.features import Features, Shard
 from cognates.core.seeds import generator
 from cognates.precompute.families import setting_of
-from cognates.precompute.sources.checkpoints import load_sae
+from cognates.precompute.sources import sae_lens_format
 from cognates.precompute.sources.devices import choose_device
 from cognates.precompute.sources.language_model import LanguageModel, first_token, load_model, special_tokens
+from cognates.precompute.store.paths import inside
 
 LONGEST_TEXT = 20_000  # characters
 MOST_TOKENS = 512
 PREDICTIONS = 10
-_model_in_use = threading.Lock()
+model_in_use = threading.Lock()
 
 
 class PairScore(NamedTuple):
@@ -144,7 +145,7 @@ class LiveTest:
 
     @contextmanager
     def _model(self) -> Iterator[LanguageModel]:
-        with _model_in_use, torch.no_grad():
+        with model_in_use, torch.no_grad():
             yield load_model(self._setting.model, self.device)
 
 
@@ -159,7 +160,9 @@ def in_study(
 ) -> LiveTest:
     """Two of a study's dictionaries, read as the study read them whatever their configs say."""
     a, b = (
-        replace(load_sae(root / path), model=model, revision=revision, hook=hook, prepend_bos=prepend_bos)
+        replace(
+            sae_lens_format.read(inside(root, path)), model=model, revision=revision, hook=hook, prepend_bos=prepend_bos
+        )
         for path in paths
     )
     return LiveTest(a, b, names)

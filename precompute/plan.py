@@ -16,7 +16,7 @@ from cognates.core.matching.matchers import MATCHERS
 from cognates.core.matching.negatives import DECOY, NEGATIVES, RANDOM, RUNNER_UP
 from cognates.core.matching.transport import TransportSettings
 from cognates.core.statistics.verdict import FEWEST_CONTEXTS
-from cognates.precompute import ladders
+from cognates.precompute import features, ladders
 from cognates.precompute.families import Family, Member, families_of
 from cognates.precompute.jobs.candidates import Comparison, Search
 from cognates.precompute.jobs.case_studies import CaseStudies
@@ -24,7 +24,7 @@ from cognates.precompute.jobs.catalogue import Catalogue
 from cognates.precompute.jobs.controls import Controls, Decoys
 from cognates.precompute.jobs.describe import Describe
 from cognates.precompute.jobs.evaluate import Evaluate
-from cognates.precompute.jobs.fingerprints import Fingerprints, LogitSample
+from cognates.precompute.jobs.fingerprints import Fingerprints, FingerprintTable, LogitSample
 from cognates.precompute.jobs.index import Scoring, Subject
 from cognates.precompute.jobs.intervals import Intervals
 from cognates.precompute.jobs.job import Job, in_order
@@ -153,6 +153,10 @@ class _Planner:
         for member in family.members if family.shards else ():
             yield Quality(member.name, member.weights, family.shards[HELDOUT])
 
+    def printed(self, family: Family) -> Iterator[Job]:
+        for member in family.members if family.shards else ():
+            yield FingerprintTable(self.fingerprints(family, member, MAIN))
+
     def within(self, family: Family, swept: bool) -> Iterator[Job]:
         """First the pairs and their scores, then the verdicts, then the benchmark."""
         for members in _pairs_within(family):
@@ -246,8 +250,8 @@ class _Pair:
         return Sweeps(self.search, self.planner.transport, self.scored(MAIN), plain, swept)
 
 
-def plan(study: Study, base: Path, download: bool = True) -> list[Job]:
-    """`base` is the folder that the study's paths are relative to."""
+def plan(study: Study, base: Path, download: bool = True, out: Path | None = None) -> list[Job]:
+    """The study's paths are relative to `base`. Hierarchies that were added to `out` are probed again."""
     users: dict[str, UserFunction | PairFile] = {
         user.name: UserFunction.find(user.function, base)
         if user.function
@@ -255,8 +259,11 @@ def plan(study: Study, base: Path, download: bool = True) -> list[Job]:
         for user in study.matchers
     }
     families, model_ladders = families_of(study, base, download)
+    asked = features.hierarchies_of(study, base)
     text_ladders = {
-        block.name: ladders.TextLadder.find(block, study, base, download) for block in study.ladders if not block.model
+        block.name: ladders.TextLadder.find(block, study, base, download, features.probed_texts(asked, block.name))
+        for block in study.ladders
+        if not block.model
     }
     for user in users.values():
         if isinstance(user, PairFile):
@@ -280,13 +287,23 @@ def plan(study: Study, base: Path, download: bool = True) -> list[Job]:
     ]
     goals += [job for family in model_ladders for job in planner.ladder(family)]
     for family in families:
-        goals += planner.within(family, family.block in swept)
+        goals += [*planner.within(family, family.block in swept), *planner.printed(family)]
         # While this family's model is still loaded.
         goals += [job for one, other, axis in crossings if other is family for job in planner.across(one, other, axis)]
+    goals += [job for family in model_ladders for job in planner.printed(family)]
     goals += [job for family in families + model_ladders for job in ladders.family_baselines(family)]
-    goals += [job for ladder in text_ladders.values() for job in ladder.jobs()]
+    kept = features.kept_hierarchies(out) if out else []
+    shelves = [features.Shelf.of_family(family) for family in families + model_ladders if family.shards]
+    goals += [job for shelf in shelves for job in features.probes(shelf, asked, kept)]
+    for ladder in text_ladders.values():
+        shelves.append(features.Shelf.of_ladder(ladder))
+        goals += [*ladder.jobs(), *features.probes(shelves[-1], asked, kept)]
     goals += [one.against(text_ladders[one.block.against]) for one in text_ladders.values() if one.block.against]
-    jobs = in_order(goals)
+    compared = {frozenset(job.search.names.values()) for job in goals if isinstance(job, Comparison)}
+    goals += features.relatives(shelves, compared)
+    if study.atlas:
+        goals += features.atlases((shelf.space, listed) for shelf in shelves for listed in shelf.listed)
+    jobs = in_order([*goals, *features.labels(study, shelves, base, download)])
     names = Counter(job.name for job in jobs if isinstance(job, Catalogue))
     if repeated := [name for name, count in names.items() if count > 1]:
         raise InputError(f"Two dictionaries would be named '{repeated[0]}'. Rename the family or the folder.")

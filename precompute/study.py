@@ -145,6 +145,18 @@ class Simulations(Section):
     examples: Annotated[int, Field(ge=1024, strict=True)] = 1_000_000
 
 
+class Hierarchies(Section):
+    source: Name  # a file, or the name of a bundled one
+    ladder: Name | None = None  # the one ladder or family to probe
+
+
+class Labelling(Section):
+    model: Name  # an instruction model, or the model to ask the endpoint for
+    endpoint: Name | None = None
+    dictionaries: list[Name] | None = None
+    features: Count = 50  # of each, by mass
+
+
 class Matching(Section):
     methods: list[str] = list(MATCHERS)
     candidates: Annotated[int, Field(ge=5, strict=True)] = 256
@@ -209,6 +221,9 @@ class Study(Section):
     dictionaries: list[Dictionaries] = []
     ladders: list[Ladder] = []
     simulations: Simulations | None = None
+    hierarchies: list[Hierarchies] = []
+    labels: Labelling | None = None
+    atlas: bool = True  # not with weights_only, which is to take seconds
     matching: Matching = Matching()
     matchers: list[UserMatcher] = []
     substitution: Substitution = Substitution()
@@ -236,6 +251,11 @@ class Study(Section):
                     f"that has the width {ladder.compared_width}."
                 )
         blocks = families + [ladder.name for ladder in self.ladders]
+        if self.weights_only and (self.hierarchies or self.labels):
+            raise ValueError("weights_only has no model for [[hierarchies]] or [labels]. Drop one or the other.")
+        for probed in self.hierarchies:
+            if probed.ladder not in (None, *blocks):
+                raise ValueError(f"there is no ladder '{probed.ladder}' to probe. {_suggestion(probed.ladder, blocks)}")
         for what, names in (("dictionaries]] or [[ladders", blocks), ("matchers", methods)):
             if repeated := [name for name in names if names.count(name) > 1]:
                 raise ValueError(f"two [[{what}]] are named '{repeated[0]}'. Give each its own name.")

@@ -44,13 +44,19 @@ def ladder_settings(tmp_path_factory, model, corpus):
         tiny.ladder("texts", **first, compared_width=16, data_splits=["topic", "random"], against="other"),
         tiny.ladder("other", **second, widths=[16], k=[4]),
     ]
-    return tiny.settings(model, corpus, dictionaries=[], ladders=ladders, simulations={"examples": 8192})
+    probed = [{"source": "new-york", "ladder": "texts"}, {"source": "graph-theory", "ladder": "stream"}]
+    return tiny.settings(
+        model, corpus, dictionaries=[], ladders=ladders, simulations={"examples": 8192}, hierarchies=probed
+    )
 
 
 @pytest.fixture(scope="session")
 def ladder_study(tmp_path_factory, ladder_settings):
-    """A ladder on a language model, two on embeddings, and the simulations."""
-    return tiny.run_study(ladder_settings, tmp_path_factory.mktemp("ladders"))[0]
+    """A ladder on a language model, two on embeddings, the simulations, probes, labels and the atlas."""
+    with tiny.chat_endpoint(lambda question: "<b>*Things*</b>" if "in common" in question else "No.") as (url, _):
+        labels = {"model": "mock", "endpoint": url, "dictionaries": ["texts-8", "stream-8"], "features": 2}
+        given = ladder_settings | {"labels": labels, "atlas": True}
+        return tiny.run_study(given, tmp_path_factory.mktemp("ladders"))[0]
 
 
 @pytest.fixture(scope="session")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from cognates.app.commands.options import (
+    Device,
     Folder,
     Port,
 )
@@ -16,7 +18,11 @@ from cognates.app.server import choose_port
 
 
 def serve(folder: Folder, port: Port = None) -> None:
-    """Open a study's dashboard, on this machine only."""
+    """Open a study's dashboard, on this machine only.
+
+    \b
+    Example: cognates serve cognates-demo
+    """
     from cognates.precompute.store.manifest import read_manifest
 
     read_manifest(folder)
@@ -29,7 +35,11 @@ def query(
     sql: Annotated[str, typer.Argument(help="One SELECT statement.")],
     output_format: Annotated[Literal["table", "csv", "json"], typer.Option("--format")] = "table",
 ) -> None:
-    """Run SQL on a study's tables."""
+    """Run SQL on a study's tables.
+
+    \b
+    Example: cognates query cognates-demo "FROM verdicts LIMIT 5" --format csv
+    """
     from cognates.app import output
     from cognates.precompute import open_study
 
@@ -38,4 +48,55 @@ def query(
     print(text, end="" if output_format == "csv" else "\n")
 
 
-COMMANDS = (serve, query)
+def probe(
+    folder: Folder,
+    hierarchy: Annotated[str, typer.Argument(help="A file, or plants-and-animals, new-york or graph-theory.")],
+    device: Device = None,
+) -> None:
+    """Find a hierarchy's concepts in a study's dictionaries, without training them again.
+
+    \b
+    Example: cognates probe cognates-demo my-concepts.json
+    """
+    from cognates.app.summary import probe_report
+    from cognates.precompute import open_study
+
+    study = open_study(folder)
+    from cognates.precompute.additions import add_hierarchy
+
+    name = add_hierarchy(study, hierarchy, device)
+    print(probe_report(open_study(folder), name))
+
+
+def atlas(folder: Folder, device: Device = None) -> None:
+    """Add the map of features to a study that lacks it, as a comparison of weights does.
+
+    \b
+    Example: cognates atlas cognates-compare
+    """
+    from cognates.precompute import open_study
+    from cognates.precompute.additions import add_atlas
+
+    add_atlas(open_study(folder), device)
+    print(f"The atlas is in {folder}")
+
+
+def report(
+    folder: Folder,
+    out: Annotated[
+        Path | None, typer.Option(help="The file to write. The default is the folder's name with .html.")
+    ] = None,
+) -> None:
+    """Write the findings, and the settings behind them, as one HTML file that needs nothing else.
+
+    \b
+    Example: cognates report cognates-demo --out findings.html
+    """
+    from cognates.app.report import write_report
+    from cognates.precompute import open_study
+
+    study = open_study(folder)
+    print(write_report(study, out or Path(f"{study.root.name}.html")))
+
+
+COMMANDS = (serve, query, probe, atlas, report)

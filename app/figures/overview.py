@@ -5,7 +5,7 @@ import plotly.graph_objects as go
 
 from cognates.app.figures.style import BLUE, GREY, ORANGE, SKY, finished, plain
 
-_VERDICTS = {
+VERDICTS = {
     "reproducible": ("in every other", BLUE),
     "partial": ("in some", SKY),
     "not_reproduced": ("in none", ORANGE),
@@ -27,7 +27,7 @@ def verdict_bars(counts: pd.DataFrame) -> go.Figure:
             textposition="inside",
             textangle=0,
         )
-        for column, (label, colour) in _VERDICTS.items()
+        for column, (label, colour) in VERDICTS.items()
     ]
     return finished(
         go.Figure(bars),

@@ -1,5 +1,7 @@
 """Queries about ladders: split trees, stability, transfer and simulations."""
 
+from functools import lru_cache
+
 import pandas as pd
 
 from cognates.app.queries import overview
@@ -9,8 +11,13 @@ SHOWN_CHILDREN, SHOWN_PER_RUNG = 5, 14
 
 
 def names(study: StudyReader) -> list[str]:
-    found = set(study.sql("SELECT DISTINCT ladder FROM ladders").ladder)
+    found = set(by_dictionary(study).values())
     return [name for name in overview.families(study) if name in found]
+
+
+@lru_cache(2)
+def by_dictionary(study: StudyReader) -> dict[str, str]:
+    return dict(study.sql("SELECT dictionary, ladder FROM ladders").to_numpy().tolist())
 
 
 def rungs(study: StudyReader, ladder: str) -> pd.DataFrame:

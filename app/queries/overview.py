@@ -1,11 +1,16 @@
-"""Queries about whole dictionaries and comparisons."""
+"""Queries about whole dictionaries and comparisons. A reader never changes, so what many pages ask is kept."""
+
+from functools import lru_cache
 
 import pandas as pd
-import pyarrow as pa
 
 from cognates.precompute.store.reader import StudyReader
 
+DESCRIPTION = "coalesce(description, array_to_string(tokens[:5], ' | '))"  # the first release stored none
+SHOWN_ROWS = 500  # of a long table; its downloads have all
 
+
+@lru_cache(2)
 def families(study: StudyReader) -> list[str]:
     """In the study's own order."""
     blocks = [block["name"] for key in ("dictionaries", "ladders") for block in study.manifest.settings.get(key, [])]
@@ -13,6 +18,7 @@ def families(study: StudyReader) -> list[str]:
     return sorted(found, key=lambda name: blocks.index(name) if name in blocks else len(blocks))
 
 
+@lru_cache(2)
 def dictionaries(study: StudyReader) -> pd.DataFrame:
     """With their quality, and indexed by name."""
     return study.sql(
@@ -33,6 +39,7 @@ def are_seeds(dictionaries: pd.DataFrame, family: str) -> bool:
     return len(dictionaries[dictionaries.family == family].drop_duplicates(["architecture", "width", "k"])) == 1
 
 
+@lru_cache(2)
 def comparisons(study: StudyReader) -> pd.DataFrame:
     """Those within a family first."""
     return study.sql(
@@ -44,6 +51,7 @@ def comparisons(study: StudyReader) -> pd.DataFrame:
     )
 
 
+@lru_cache(2)
 def agreement(study: StudyReader) -> pd.DataFrame:
     """One row a comparison, from greedy's pairs and the transport plan."""
     figures = study.sql(
@@ -66,6 +74,7 @@ def agreement(study: StudyReader) -> pd.DataFrame:
     return comparisons(study)[["source", "target", "axis"]].merge(figures)
 
 
+@lru_cache(2)
 def verdict_counts(study: StudyReader) -> pd.DataFrame:
     return study.sql(
         """SELECT dictionary, family,
@@ -93,10 +102,10 @@ def pass_mark(study: StudyReader, family: str | None) -> pd.Series | None:
     return table.iloc[0] if len(table) else None
 
 
-def reproducible(study: StudyReader, dictionary: str) -> pa.Table:
-    return study.arrow(
-        """SELECT dictionary, feature, tokens, lowest_swap, passed, others, frequency, mass
+def reproducible(study: StudyReader, dictionary: str, limit: int | None = None) -> pd.DataFrame:
+    return study.sql(
+        f"""SELECT dictionary, feature, {DESCRIPTION} AS description, lowest_swap, passed, others, frequency, mass
         FROM verdicts JOIN features USING (dictionary, feature)
-        WHERE dictionary = ? AND verdict = 'reproducible' ORDER BY lowest_swap DESC, feature""",
-        [dictionary],
+        WHERE dictionary = ? AND verdict = 'reproducible' ORDER BY lowest_swap DESC, feature LIMIT ?""",
+        [dictionary, limit],
     )

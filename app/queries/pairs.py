@@ -1,6 +1,5 @@
-"""Queries about single features and pairs."""
+"""Queries about pairs of features."""
 
-import numpy as np
 import pandas as pd
 
 from cognates.precompute.store.reader import StudyReader
@@ -44,12 +43,13 @@ def listing(
     order: str,
     keep: str,
     cosine: float,
+    limit: int | None = None,
 ) -> pd.DataFrame:
-    """A search finds either feature of a pair, by its number or by its tokens or examples."""
+    """A search finds either feature of a pair, by its number or by its tokens or examples. `total` counts all."""
     return study.sql(
         f"""WITH found AS ({SEARCHES[within]} AND $search <> '')
-        SELECT rank, feature_a, a.tokens AS tokens_a, feature_b, b.tokens AS tokens_b,
-            cosine, recovery, swap, alpha, cost, contexts
+        SELECT source, target, method, rank, feature_a, a.tokens AS tokens_a, feature_b, b.tokens AS tokens_b,
+            cosine, recovery, swap, alpha, cost, contexts, count(*) OVER () AS total
         FROM matches LEFT JOIN substitutions USING (source, target, feature_a, feature_b)
         LEFT JOIN features a ON a.dictionary = source AND a.feature = feature_a
         LEFT JOIN features b ON b.dictionary = target AND b.feature = feature_b
@@ -58,27 +58,20 @@ def listing(
             AND ($search IN ('', feature_a::VARCHAR, feature_b::VARCHAR)
                 OR feature_a IN (SELECT feature FROM found WHERE dictionary = $source)
                 OR feature_b IN (SELECT feature FROM found WHERE dictionary = $target))
-        ORDER BY {ORDERS[order]} NULLS LAST, rank""",
-        {"source": source, "target": target, "method": method, "search": search.strip().lower(), "cosine": cosine},
+        ORDER BY {ORDERS[order]} NULLS LAST, rank LIMIT $limit""",
+        {
+            "source": source,
+            "target": target,
+            "method": method,
+            "search": search.strip().lower(),
+            "cosine": cosine,
+            "limit": limit,
+        },
     )
 
 
 def _first(table: pd.DataFrame) -> pd.Series | None:
     return table.iloc[0] if len(table) else None
-
-
-def feature(study: StudyReader, dictionary: str, number: int) -> pd.Series | None:
-    query = "FROM features LEFT JOIN verdicts USING (dictionary, feature) WHERE dictionary = ? AND feature = ?"
-    return _first(study.sql(query, [dictionary, number]))
-
-
-def examples(study: StudyReader, dictionary: str, number: int) -> pd.DataFrame:
-    return study.sql("FROM examples WHERE dictionary = ? AND feature = ? ORDER BY rank", [dictionary, number])
-
-
-def live_features(study: StudyReader, dictionary: str) -> np.ndarray | None:
-    found = study.sql("SELECT feature FROM features WHERE dictionary = ? AND firings > 0", [dictionary])
-    return found.feature.to_numpy() if len(found) else None
 
 
 def scores(study: StudyReader, source: str, target: str, a: int, b: int) -> dict[str, float]:

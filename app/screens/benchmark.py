@@ -3,14 +3,15 @@
 from dataclasses import dataclass
 
 import pandas as pd
+import plotly.graph_objects as go
 import streamlit as st
 
 from cognates.app.figures import benchmark as figures
 from cognates.app.figures.style import method_name
 from cognates.app.queries import benchmark, overview
-from cognates.app.widgets import cards, choices, notices
-from cognates.app.widgets.cards import decimal
-from cognates.app.widgets.notices import literal
+from cognates.app.widgets import cards, choices, notices, show
+from cognates.app.widgets.notices import HELP, literal
+from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
 
 # Column title: (metric, subset, k).
@@ -22,6 +23,15 @@ _HEADLINE = {
     "Median swap": ("median_swap", "all", 0),
     "Cohen's d": ("cohens_d", "random", 0),
     "AUROC": ("auroc", "random", 0),
+}
+_HELP = {
+    "AUSQC, equal": "The area under the curve of R, out of 1, with each missing pair counted as zero.",
+    "AUSQC, published": "The area under the curve of R, out of 2.70, held flat after the last pair.",
+    "Mean R": HELP["recovery"],
+    "Mean swap": HELP["swap"],
+    "Median swap": HELP["swap"],
+    "Cohen's d": "How much closer matched pairs' fingerprints are than random pairs', in standard deviations.",
+    "AUROC": "The chance that a matched pair's fingerprints are closer than a random pair's.",
 }
 _NEGATIVES = {
     "random": "random",
@@ -65,10 +75,17 @@ class View:
         return pd.Series(cells, rows.method, dtype=str)
 
 
-def _show(columns: dict[str, pd.Series], order: pd.Index) -> None:
+def _show(columns: dict[str, pd.Series], order: pd.Index, name: str) -> None:
     table = pd.DataFrame(columns).reindex(order).dropna(axis=1, how="all")
     table = table.rename(index=method_name).rename_axis("Matcher").reset_index()
-    st.dataframe(table, hide_index=True, placeholder="")
+    show.table(table, {title: st.column_config.Column(help=_HELP.get(title)) for title in table}, name)
+
+
+def _side_by_side(name: str, charts: list[go.Figure]) -> None:
+    for start in range(0, len(charts), 2):
+        for number, column in zip(range(start, len(charts)), st.columns(2), strict=False):
+            with column:
+                show.chart(charts[number], f"{name}-{number + 1}")
 
 
 def _ranking(view: View) -> pd.Index:
@@ -81,7 +98,11 @@ def _methods(view: View) -> None:
         "As published, out of 2.70, the curve stays flat after the last pair, which rewards matching little."
     )
     pairs = view.values("pairs")
-    _show({"Pairs": pairs.round()} | {title: view.spelt(*key) for title, key in _HEADLINE.items()}, _ranking(view))
+    _show(
+        {"Pairs": pairs.round()} | {title: view.spelt(*key) for title, key in _HEADLINE.items()},
+        _ranking(view),
+        "matchers",
+    )
     screened, coverage, scored = (
         view.values("screened", "random"),
         view.values("screened_coverage", "random"),
@@ -106,10 +127,9 @@ def _methods(view: View) -> None:
     st.subheader("Down to which rank?", anchor=False)
     st.caption("The mean score of each matcher's top k pairs. The large dot is where its pairs end.")
     for metric, title in (("recovery", "mean R"), ("swap", "mean swap")):
-        st.plotly_chart(figures.curves(view.table, metric, title))
-    left, right = st.columns(2)
-    left.plotly_chart(figures.bars({"": view.metric("ausqc_equal")}, "AUSQC at equal coverage"))
-    right.plotly_chart(figures.bars({"": view.metric("ausqc")}, "AUSQC as published"))
+        show.chart(figures.curves(view.table, metric, title), f"{metric}-curves")
+    areas = {"ausqc_equal": "AUSQC at equal coverage", "ausqc": "AUSQC as published"}
+    _side_by_side("ausqc", [figures.bars({"": view.metric(metric)}, title) for metric, title in areas.items()])
 
 
 def _differences(view: View) -> None:
@@ -123,54 +143,47 @@ def _differences(view: View) -> None:
         "Each matcher minus the chosen one, on the same seeds. A bar whose interval crosses zero is "
         "no evidence of a difference."
     )
-    st.plotly_chart(
-        figures.bars(
-            {"": benchmark.differences(view.study, view.family, view.shard, metric, subset, other)},
-            f"difference in {title}",
-        )
-    )
+    gaps = benchmark.differences(view.study, view.family, view.shard, metric, subset, other)
+    show.chart(figures.bars({"": gaps}, f"difference in {title}"), "differences")
     ranks = view.metric(metric, subset).set_index("method").sort_values("rank")
     holds = ranks.rank_stability.map("{:.0%}".format, na_action="ignore")
     _show(
         {"Rank": ranks["rank"], title: view.spelt(metric, subset), "Resamples in which it holds that rank": holds},
         ranks.index,
+        "ranks",
     )
 
 
 def _controls(view: View) -> None:
     method = choices.option("Matcher", "method", list(view.table.method.unique()), "greedy", show=method_name)
     st.caption("R of its matched pairs, against random pairs.")
-    st.plotly_chart(
-        figures.recovery_histogram(benchmark.recovery_histogram(view.study, view.family, view.shard, method))
-    )
-
+    shares = benchmark.recovery_histogram(view.study, view.family, view.shard, method)
+    show.chart(figures.recovery_histogram(shares), "recovery-histogram")
     st.subheader("Hard negatives, by fingerprint", anchor=False)
     st.caption(
         "AUROC of matched pairs against each control; 0.5 is chance. A decoy needs a third "
         "dictionary, and may be a true match there."
     )
-    _show({name: view.spelt("auroc", kind) for kind, name in _NEGATIVES.items()}, _ranking(view))
+    _show({name: view.spelt("auroc", kind) for kind, name in _NEGATIVES.items()}, _ranking(view), "hard-negatives")
 
     st.subheader("Hard negatives, in the model", anchor=False)
     judged = view.table[view.table.metric == "control_recovery"].method
     sample = view.study.manifest.settings["substitution"]["sample"]
     among = "all the pairs" if sample == "all" else f"seeded samples of up to {sample} pairs"
     st.caption(f"Each control beside the real partner of the same features, for {among} of {literal(judged.iloc[0])}.")
-    for column, (score, title) in zip(st.columns(2), _SCORES.items(), strict=True):
-        named = view.table.assign(subset=view.table.subset.map(_NEGATIVES))
-        series = {
-            "real partner": named[named.metric == f"matched_{score}"],
-            "control": named[named.metric == f"control_{score}"],
-        }
-        column.plotly_chart(figures.bars(series, title, by="subset"))
+    named, charts = view.table.assign(subset=view.table.subset.map(_NEGATIVES)), []
+    for score, title in _SCORES.items():
+        sides = {"real partner": f"matched_{score}", "control": f"control_{score}"}
+        series = {side: named[named.metric == metric] for side, metric in sides.items()}
+        charts.append(figures.bars(series, title, by="subset"))
+    _side_by_side("controls", charts)
 
 
 def _strata(view: View) -> None:
     st.caption("By thirds of A's features, from the lowest activation mass to the highest.")
-    for column, (score, title) in zip(st.columns(2), _SCORES.items(), strict=True):
-        column.plotly_chart(
-            figures.bars({third: view.metric(score, third) for third in ("low", "middle", "high")}, title)
-        )
+    thirds = ("low", "middle", "high")
+    charts = [figures.bars({n: view.metric(score, n) for n in thirds}, title) for score, title in _SCORES.items()]
+    _side_by_side("strata", charts)
 
 
 def _held_out(view: View) -> None:
@@ -183,10 +196,11 @@ def _held_out(view: View) -> None:
         ("auroc", "random", "AUROC"),
         ("cohens_d", "random", "Cohen's d"),
     ]
-    for column, (metric, subset, title) in zip([*st.columns(2), *st.columns(2)], shown, strict=True):
-        column.plotly_chart(
-            figures.bars({name: view.metric(metric, subset, shard=shard) for shard, name in _SHARDS.items()}, title)
-        )
+    charts = [
+        figures.bars({name: view.metric(metric, subset, shard=shard) for shard, name in _SHARDS.items()}, title)
+        for metric, subset, title in shown
+    ]
+    _side_by_side("held-out", charts)
 
 
 def _sweeps(view: View) -> None:
@@ -209,7 +223,7 @@ def _sweeps(view: View) -> None:
             f"One setting at a time, for {rows.method.iloc[0]} on {literal(sweeps.source[0])} and "
             f"{literal(sweeps.target[0])} and the main text. One comparison gives no interval."
         )
-        st.plotly_chart(figures.sweep_bars(rows))
+        show.chart(figures.sweep_bars(rows), "sweep")
         names = {
             "coverage": "Screened coverage",
             "cohens_d": "Cohen's d",
@@ -223,15 +237,13 @@ def _sweeps(view: View) -> None:
         columns = {
             "setting": "Setting",
             "pairs": "Pairs",
-            **{name: decimal(title) for name, title in names.items()},
+            **{name: decimal(title, HELP.get(name) or _HELP.get(title)) for name, title in names.items()},
             "sampled": "From a sample",
         }
-        st.dataframe(
-            rows[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder=""
-        )
+        show.table(rows, columns, "sweep")
     st.subheader("Precision against coverage", anchor=False)
     st.caption("The share of a matcher's top pairs with a swap over 0.5, as it keeps more of them.")
-    st.plotly_chart(figures.curves(view.table, "precision", "precision", by_coverage=True))
+    show.chart(figures.curves(view.table, "precision", "precision", by_coverage=True), "precision")
 
 
 def _quality(view: View) -> None:

@@ -1,14 +1,15 @@
 """How much do these dictionaries agree, are they healthy, and what is still computing?"""
 
+import shlex
+
 import pandas as pd
 import streamlit as st
 
 from cognates.app.figures.overview import verdict_bars
-from cognates.app.output import as_csv
 from cognates.app.queries import overview
-from cognates.app.widgets import cards, choices, notices, tokens
-from cognates.app.widgets.cards import decimal
+from cognates.app.widgets import cards, choices, notices, show
 from cognates.app.widgets.notices import HELP, literal
+from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
 
 
@@ -41,27 +42,27 @@ def _headline(study: StudyReader) -> None:
         f"That mark is at least 0.5, and lets at most {100 * mark.chosen_rate:g}% of {mark.heldout_controls:,} "
         f"runners-up (second-best partners) pass on the held-out text. {reached}"
     )
-    st.plotly_chart(verdict_bars(family))
-
-    listed = overview.reproducible(study, name)
-    st.download_button(
-        "Download the reproducible features", as_csv(listed), "reproducible.csv", "text/csv", on_click="ignore"
-    )
-    table = listed.to_pandas()
+    show.chart(verdict_bars(family), "verdicts")
     columns = {
         "feature": "Feature",
-        "tokens": st.column_config.TextColumn("Fires on", width="large"),
-        "lowest_swap": decimal("Lowest swap", "Its weakest partner's swap score."),
-        "frequency": decimal("Frequency", style="percent"),
+        "description": show.words("Fires on", 480),
+        "lowest_swap": decimal("Lowest swap", HELP["lowest_swap"]),
+        "frequency": decimal("Frequency", HELP["frequency"], "percent"),
     }
-    shown = table.assign(tokens=[tokens.listed(found, 8) for found in table.tokens])[list(columns)]
-    picked = st.dataframe(
-        shown, column_config=columns, hide_index=True, height=250, on_select="rerun", selection_mode="single-cell"
+    other = next(found for found in family.dictionary if found != name)
+
+    def test(row: pd.Series) -> None:
+        st.session_state.leaving = {"source": name, "target": other, "a": row.feature}
+
+    st.caption("The reproducible features, surest first. Click a row to test it against a partner.")
+    listed = overview.reproducible(study, name, overview.SHOWN_ROWS)
+    show.table(
+        listed, columns, "reproducible", {"feature": name}, test, 250, lambda: overview.reproducible(study, name)
     )
-    st.caption("Click a feature to test it against a partner.")
-    for row, _ in picked.selection.cells:
-        other = next(found for found in family.dictionary if found != name)
-        choices.go_to("substitution", source=name, target=other, a=table.feature[row])
+    if leaving := st.session_state.pop("leaving", None):  # a callback cannot change the page
+        choices.go_to("substitution", **leaving)
+    st.caption("To keep only these, as a smaller SAE that sae-lens loads:")
+    st.code(shlex.join(["cognates", "export", str(study.root), name, "--out", "reproducible"]), None, wrap_lines=True)
 
 
 def _agreement(study: StudyReader) -> None:
@@ -84,14 +85,14 @@ def _agreement(study: StudyReader) -> None:
         "close_pairs": "Cosine over 0.7",
         "recovery_top_100": decimal("R, top 100", HELP["recovery"]),
         "recovery": decimal("R, all", HELP["recovery"]),
-        "random_recovery": decimal("R, random"),
+        "random_recovery": decimal("R, random", "R of random pairs: what chance gives."),
         "median_swap": decimal("Median swap", HELP["swap"]),
     }
     if (table.basis.dropna() == "composite").all():
         del columns["basis"]
     else:
         st.caption("Scores by activations alone are on another scale. The Transport page sets them beside two seeds'.")
-    st.dataframe(table[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder="")
+    show.table(table, columns, "agreement", height=460)
 
 
 def _jobs(study: StudyReader) -> None:
@@ -99,7 +100,7 @@ def _jobs(study: StudyReader) -> None:
     done = int((jobs.state == "done").sum())
     with st.expander(f"{done} of {len(jobs)} jobs are done", expanded=done < len(jobs)):
         unfinished_first = jobs.sort_values("state", key=lambda state: state == "done", kind="stable")
-        st.dataframe(unfinished_first.dropna(axis=1, how="all"), hide_index=True, placeholder="")
+        show.table(unfinished_first, {name: name.capitalize() for name in jobs}, "jobs", height=400)
 
 
 def draw(study: StudyReader) -> None:

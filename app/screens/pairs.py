@@ -1,28 +1,36 @@
 """Which features match?"""
 
+from collections.abc import Callable
+from functools import partial
+
 import pandas as pd
 import streamlit as st
 
 from cognates.app.figures.style import method_name
 from cognates.app.queries import overview, pairs
-from cognates.app.widgets import cards, choices, notices, tables
-from cognates.app.widgets.cards import decimal
+from cognates.app.widgets import cards, choices, notices, show
 from cognates.app.widgets.notices import HELP
+from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
 
 
-def _table(table: pd.DataFrame, key: str) -> None:
+def _table(table: pd.DataFrame, whole: Callable[[], pd.DataFrame]) -> None:
     """A click puts the row's pair in the URL."""
     columns = {
         "rank": "Rank",
         "feature_a": "A",
-        "tokens_a": st.column_config.TextColumn("A fires on", width=210),
+        "tokens_a": st.column_config.TextColumn("A fires on", width=190),
         "feature_b": "B",
-        "tokens_b": st.column_config.TextColumn("B fires on", width=210),
+        "tokens_b": st.column_config.TextColumn("B fires on", width=190),
         **{name: decimal(cards.SCORE_NAMES[name], HELP[name]) for name in ("cosine", "recovery", "swap", "alpha")},
         "cost": decimal("Cost", HELP["cost"]),
     }
-    tables.clickable(table, columns, key, lambda row: choices.remember(a=row.feature_a, b=row.feature_b))
+    links = {"feature_a": table.source, "feature_b": table.target}
+
+    def clicked(row: pd.Series) -> None:
+        choices.remember(source=row.source, target=row.target, a=row.feature_a, b=row.feature_b)
+
+    show.table(table, columns, "pairs", links, clicked, 283, lambda: whole().drop(columns="total"))
 
 
 def _detail(study: StudyReader, source: str, target: str, default: tuple[int, int]) -> None:
@@ -66,16 +74,18 @@ def draw(study: StudyReader) -> None:
         within = choices.option("Search in", "within", ["tokens, then examples", "examples"], clears=("a", "b"))
 
     for place in ("examples",) if within == "examples" else ("tokens", "examples"):
-        table = pairs.listing(study, source, target, method, search, place, order, keep, cosine)
+        listing = partial(pairs.listing, study, source, target, method, search, place, order, keep, cosine)
+        table = listing(overview.SHOWN_ROWS)
         if len(table) or not search:
             break
     if table.empty:
         st.info("No pair fits. Clear the search or the filters.")
         return
     found = f" found in their {place}" if search else ""
+    first_rows = f", of which the first {len(table)} are listed and all download" * int(table.total[0] > len(table))
     st.caption(
-        f"{len(table):,} pairs{found}. Click a row to see both features' examples, shaded by "
+        f"{table.total[0]:,} pairs{found}{first_rows}. Click a row to see both features' examples, shaded by "
         "activation. A blank score was not measured."
     )
-    _table(table, f"pairs-{(source, target, method, search, within, order, keep, cosine)}")
+    _table(table, listing)
     _detail(study, source, target, (int(table.feature_a[0]), int(table.feature_b[0])))

@@ -5,9 +5,9 @@ import streamlit as st
 
 from cognates.app.figures.ladders import split_tree
 from cognates.app.queries import ladders
-from cognates.app.widgets import cards, choices, notices, tables
-from cognates.app.widgets.cards import decimal
+from cognates.app.widgets import cards, choices, notices, show
 from cognates.app.widgets.notices import HELP, figure, literal
+from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
 
 _NODE = ("node_dictionary", "node")
@@ -26,8 +26,8 @@ def _starting_points(study: StudyReader, ladder: str, smallest: str, search: str
     """Draw the lists, and return the one whose first row is the default root."""
 
     def listing(table: pd.DataFrame, name: str, columns: dict[str, object]) -> None:
-        key = f"{name}-{ladder}-{search}"
-        tables.clickable(table, _FEATURE | columns, key, lambda row: _make_root(row.dictionary, row.feature), 213)
+        links = {"feature": table.dictionary}
+        show.table(table, _FEATURE | columns, name, links, lambda row: _make_root(row.dictionary, row.feature), 213)
 
     if search:
         found = ladders.search(study, ladder, search)
@@ -96,7 +96,7 @@ def _tree(study: StudyReader, table: pd.DataFrame, default: tuple[str, int]) -> 
         for rung, number in choices.clicked_points(key):
             choices.remember(dictionary=root, feature=feature, node_dictionary=rungs[rung], node=number)
 
-    st.plotly_chart(split_tree(nodes, rungs, chosen), key=key, on_select=clicked, selection_mode="points")
+    show.chart(split_tree(nodes, rungs, chosen), "split-tree", key=key, on_select=clicked, selection_mode="points")
     _node(study, rungs, *chosen, is_root=chosen == (root, feature))
 
 
@@ -119,4 +119,4 @@ def draw(study: StudyReader) -> None:
     st.caption("What becomes of each rung's live features on the next. Swaps are medians over the features that split.")
     columns = {"source": "From", "target": "To", "persists": "Persist", "splits": "Split", "lost": "Lost", "new": "New"}
     counts = ladders.fate_counts(study, ladder).dropna(axis=1, how="all")
-    st.dataframe(counts, column_config=columns | _TESTED, hide_index=True, placeholder="")
+    show.table(counts, columns | _TESTED, "fates")

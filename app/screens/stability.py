@@ -7,9 +7,9 @@ import streamlit as st
 
 from cognates.app.figures import ladders as figures
 from cognates.app.queries import ladders, overview
-from cognates.app.widgets import cards, choices, notices, tables
-from cognates.app.widgets.cards import decimal
-from cognates.app.widgets.notices import figure, literal
+from cognates.app.widgets import cards, choices, notices, show
+from cognates.app.widgets.notices import HELP, figure, literal
+from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
 
 _AXES = {
@@ -34,17 +34,17 @@ def _sizes(study: StudyReader, ladder: str) -> None:
     with left:
         threshold = round(choices.slider("Threshold", "threshold", 0.3, 0.95, 0.7, 0.05) * 20) / 20
         st.caption("The share of each dictionary's live features with a direction this close in every larger one.")
-        st.plotly_chart(figures.stability_curves(table))
+        show.chart(figures.stability_curves(table), "stability")
     with right:
         own = table[
             table.dictionary == choices.option("Beside its baselines", "dictionary", list(table.dictionary.unique()))
         ]
         st.caption("The same for ladders that no SAE made. Dotted: when no larger feature may stand for two.")
-        st.plotly_chart(figures.baseline_curves(own))
+        show.chart(figures.baseline_curves(own), "baselines")
     at = own[own.threshold == threshold].set_index("kind").reindex(list(figures.KINDS)).dropna(subset="stable")
     columns = {
         "kind": "Directions",
-        "stable": decimal(f"Stable at {threshold:g}", style="percent"),
+        "stable": decimal(f"Stable at {threshold:g}", "With a direction this close in every larger one.", "percent"),
         "one_to_one": decimal("One to one", "When no larger feature may stand for two.", "percent"),
         "crowded": decimal(
             "By the second best too", "Stable even without the best match: any neighbour would do.", "percent"
@@ -53,11 +53,7 @@ def _sizes(study: StudyReader, ladder: str) -> None:
             "Own nearest neighbour", "The median dot product with the nearest in the same dictionary.", "%.2f"
         ),
     }
-    st.dataframe(
-        at.assign(kind=[figures.KINDS[kind][0] for kind in at.index])[list(columns)],
-        column_config=columns,
-        hide_index=True,
-    )
+    show.table(at.assign(kind=[figures.KINDS[kind][0] for kind in at.index]), columns, "baselines")
     st.caption(
         "Where the second best passes too, a direction appears because its neighbourhood is crowded, not because it "
         "was found again. Gaussian noise has the data's covariance and no features."
@@ -71,9 +67,8 @@ def _sizes(study: StudyReader, ladder: str) -> None:
         notices.missing(study, "how often features fire")
         return
     st.caption(f"The share that is stable at {threshold:g}, for each eighth of a dictionary's features by prevalence.")
-    st.plotly_chart(
-        figures.prevalence_curves(prevalence, "texts" if ladders.rungs(study, ladder).hook.isna().all() else "tokens")
-    )
+    unit = "texts" if ladders.rungs(study, ladder).hook.isna().all() else "tokens"
+    show.chart(figures.prevalence_curves(prevalence, unit), "prevalence")
 
 
 def _point_clicked(axis: str) -> None:
@@ -91,8 +86,9 @@ def _scatter(summary: pd.Series, points: pd.DataFrame) -> None:
         f"[{figure(summary.low, 2)}, {figure(summary.high, 2)}]."
     )
     clicked = partial(_point_clicked, summary.axis)
-    st.plotly_chart(
+    show.chart(
         figures.transfer_scatter(points, measure),
+        f"transfer-{summary.axis}",
         key=f"transfer-{summary.axis}",
         on_select=clicked,
         selection_mode="points",
@@ -121,13 +117,14 @@ def _transfer(study: StudyReader, ladder: str) -> None:
             "tokens_a": "A fires on",
             "partner": "B",
             "tokens_b": "B fires on",
-            "similarity": decimal("Correlation"),
-            "atomicity": decimal("Atomicity"),
+            "similarity": decimal("Correlation", "Pearson's r of the two, on texts that did not choose the partner."),
+            "atomicity": decimal("Atomicity", HELP["atomicity"]),
         }
-        tables.clickable(
+        show.table(
             points["model"],
             columns,
-            f"shared-{ladder}",
+            "shared-features",
+            {"feature": summaries.source["model"], "partner": summaries.target["model"]},
             lambda row: choices.remember(axis="model", a=row.feature, b=row.partner),
             213,
         )
@@ -151,7 +148,7 @@ def _simulations(study: StudyReader) -> None:
         "Learned directions against the first 64 true atoms. The commonest are learned first. With parents, each "
         "child is the row under its parent: a column that covers both has mixed them, and two columns have them apart."
     )
-    st.plotly_chart(figures.simulation_heatmaps(ladders.simulation(study, scenario)))
+    show.chart(figures.simulation_heatmaps(ladders.simulation(study, scenario)), "simulation")
 
 
 def draw(study: StudyReader) -> None:

@@ -9,8 +9,8 @@ import pandas as pd
 import streamlit as st
 
 from cognates.app.figures import substitution as figures
-from cognates.app.queries import overview, pairs
-from cognates.app.widgets import cards, choices, notices, tokens
+from cognates.app.queries import features, overview, pairs
+from cognates.app.widgets import cards, choices, notices, show, tokens
 from cognates.app.widgets.notices import HELP, figure, literal
 from cognates.precompute.store.reader import StudyReader
 
@@ -48,11 +48,11 @@ def _stored(study: StudyReader, source: str, target: str, a: int, b: int) -> Non
         f"A fires at {case.activation_a:.2f} on the last token, and B at {case.activation_b:.2f}. These are the "
         "next tokens that the ablation moves most: in a good match, panel 2 mirrors panel 1 and little is left."
     )
-    st.plotly_chart(figures.case_panels(case))
+    show.chart(figures.case_panels(case), "case-study")
 
 
 def _offer_texts(study: StudyReader, source: str, a: int) -> None:
-    examples = pairs.examples(study, source, a).head(3)
+    examples = features.examples(study, source, a).head(3)
     if len(examples):
         st.caption("A's feature fired on these in the study. Click one to run it.")
     for rank, text in zip(examples["rank"], examples.text, strict=True):
@@ -96,7 +96,7 @@ def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) 
     with st.spinner("Running the model. The first test also loads it."):
         site = one.model, one.revision if pd.notna(one.revision) else None, one.hook, bool(one.prepend_bos)
         test = _live_test(study.root, (one.path, other.path), (one.dictionary, other.dictionary), site)
-        result = test.run(a, b, text, pairs.live_features(study, other.dictionary), children)
+        result = test.run(a, b, text, features.live_features(study, other.dictionary), children)
     fired = {"A": result.activations_a, "B": result.activations_b}
     if children:
         fired["A child"] = result.activations_group
@@ -127,7 +127,7 @@ def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) 
         f"substituted: B at {alpha:.2f} times A": found.substituted,
         "swapped: B as it fires": found.swapped,
     }
-    st.plotly_chart(figures.predictions(found.tokens, runs))
+    show.chart(figures.predictions(found.tokens, runs), "predictions")
     st.caption("A good substitute brings the probabilities back to the clean ones. At alpha 0 it is the ablation.")
 
 
@@ -157,9 +157,10 @@ def draw(study: StudyReader) -> None:
         b = choices.number(
             "Feature of B", "b", int(other.width) - 1, pairs.suggested_pair(study, source, target, a)[1], _PER_RUN
         )
-    described = {"A fires on": pairs.feature(study, source, a), "B fires on": pairs.feature(study, target, b)}
-    st.html(
-        tokens.lines((label, tokens.chips(found.tokens)) for label, found in described.items() if found is not None)
-    )
+    for column, name, number, side in zip(st.columns(2), (source, target), (a, b), "AB", strict=True):
+        with column.container(gap="xsmall"):
+            choices.link("feature", f"{side}: {literal(name)}, feature {number}", dictionary=name, feature=number)
+            if (found := features.feature(study, name, number)) is not None:
+                st.html(tokens.lines([("fires on", tokens.chips(found.tokens))]))
     _live(study, one, other, a, b)
     _stored(study, source, target, a, b)

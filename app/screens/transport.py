@@ -6,7 +6,7 @@ import streamlit as st
 from cognates.app.figures.benchmark import sweep_bars
 from cognates.app.figures.transport import ROLES, plan_heatmap, score_heatmap
 from cognates.app.queries import benchmark, overview, transport
-from cognates.app.widgets import choices, notices
+from cognates.app.widgets import choices, notices, show
 from cognates.app.widgets.notices import HELP, literal
 from cognates.precompute.store.reader import StudyReader
 
@@ -49,7 +49,7 @@ def _plan(study: StudyReader, compared: pd.Series, top: int, role: str | None) -
         "Drag to zoom, and click a cell to open that pair."
     )
     key = f"plan-{(source, target, top, role)}"
-    st.plotly_chart(plan_heatmap(features, cells), on_select="rerun", selection_mode="points", key=key)
+    show.chart(plan_heatmap(features, cells), "transport-plan", on_select="rerun", selection_mode="points", key=key)
     for a, b in choices.clicked_points(key):
         choices.go_to("pairs", source=source, target=target, method="sinkhorn", a=a, b=b)
 
@@ -67,8 +67,9 @@ def _heatmaps(study: StudyReader, family: str) -> None:
     drawn = [(title, *found) for title, found in maps.items() if len(found[0])]
     for start in range(0, len(drawn), 2):
         for column, (title, scores, order) in zip(st.columns(2), drawn[start : start + 2], strict=False):
-            column.markdown(f"**{title}**")
-            column.plotly_chart(score_heatmap(scores, order), key=title)
+            with column:
+                st.markdown(f"**{title}**")
+                show.chart(score_heatmap(scores, order), f"correspondence-by-{title.split()[1].strip(',')}")
     if absent := [axis for axis in _AXES[:3] if not len(maps[f"By {axis}"][0])]:
         st.caption(f"No map by {', '.join(absent)}: use `cognates run` with families that differ in that.")
 
@@ -102,4 +103,4 @@ def draw(study: StudyReader) -> None:
         "alone and together. "
         "Read the scores with the coverage: a cost that matches fewer features finds the easier ones."
     )
-    st.plotly_chart(sweep_bars(sweeps[sweeps.sweep == "cost_parts"]))
+    show.chart(sweep_bars(sweeps[sweeps.sweep == "cost_parts"]), "cost-parts")

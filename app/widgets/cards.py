@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from cognates.app.queries import pairs
-from cognates.app.widgets import notices, tokens
+from cognates.app.queries import features
+from cognates.app.widgets import choices, notices, show, tokens
 from cognates.app.widgets.notices import HELP, figure, literal
+from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
 
 SCORE_NAMES = {
@@ -22,37 +23,36 @@ SCORE_NAMES = {
 _VERDICTS = {"untested": "Too few contexts for a verdict.", "dead": ""}
 
 
-def decimal(label: str, help_: str | None = None, style: str = "%.3f") -> Any:
-    return st.column_config.NumberColumn(label, help=help_, format=style)
+def verdict(found: pd.Series) -> str:
+    if pd.isna(found.verdict):
+        return ""
+    passes = f"Its partner passes in {figure(found.passed, 0)} of {found.others} other dictionaries."
+    return _VERDICTS.get(found.verdict, passes)
+
+
+def example_lines(examples: pd.DataFrame, peak: float, side: str = "A") -> list[tuple[str, str]]:
+    return [
+        (f"{row['activation']:.2f}", tokens.shaded(row["tokens"], row["activations"], peak, side))
+        for row in examples.to_dict("records")
+    ]
 
 
 def feature(study: StudyReader, dictionary: str, number: int, side: str | None = None) -> None:
-    st.markdown(f"##### {f'{side}: ' if side else ''}{literal(dictionary)}, feature {number}")
-    found = pairs.feature(study, dictionary, number)
+    title = f"{f'{side}: ' if side else ''}{literal(dictionary)}, feature {number}"
+    choices.link("feature", title, dictionary=dictionary, feature=number)
+    found = features.feature(study, dictionary, number)
     if found is None or pd.isna(found.firings):
         notices.missing(study, "examples")
         return
     if not found.firings:
         st.caption("It never fires on the main text.")
         return
-    verdict = ""
-    if pd.notna(found.verdict):
-        verdict = _VERDICTS.get(
-            found.verdict, f"Its partner passes in {figure(found.passed, 0)} of {found.others} other dictionaries."
-        )
     of_texts = found.promoted is None  # an embedding model has no next token to promote
     unit = "texts" if of_texts else "tokens"
-    st.caption(f"Fires on {found.frequency:.2%} of {unit} ({found.firings:,} times). {verdict}")
+    st.caption(f"Fires on {found.frequency:.2%} of {unit} ({found.firings:,} times). {verdict(found)}")
     lists = {"words": found.tokens} if of_texts else {"promotes": found.promoted, "suppresses": found.suppressed}
     rows = [(label, tokens.chips(values)) for label, values in lists.items()]
-    for example in pairs.examples(study, dictionary, number).to_dict("records"):
-        rows.append(
-            (
-                f"{example['activation']:.2f}",
-                tokens.shaded(example["tokens"], example["activations"], found.peak, side or "A"),
-            )
-        )
-    st.html(tokens.lines(rows))
+    st.html(tokens.lines(rows + example_lines(features.examples(study, dictionary, number), found.peak, side or "A")))
 
 
 def scores(values: Mapping[str, Any]) -> None:
@@ -90,6 +90,4 @@ def quality(dictionaries: pd.DataFrame) -> None:
     if len(sites := dictionaries[["model", "hook"]].drop_duplicates()) == 1 and sites.notna().all(axis=None):
         st.caption(literal(f"All read {sites.model.iloc[0]} at {sites.hook.iloc[0]}."))
         del columns["model"], columns["hook"], columns["layer"]
-    st.dataframe(
-        dictionaries[list(columns)].dropna(axis=1, how="all"), column_config=columns, hide_index=True, placeholder=""
-    )
+    show.table(dictionaries.drop(columns="path"), columns, "quality")

@@ -1,8 +1,10 @@
 """Inputs whose value lives in the URL, so that every view can be sent to someone else."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
@@ -11,12 +13,20 @@ from cognates.app.widgets.notices import literal
 from cognates.precompute.store.reader import StudyReader
 
 Number = TypeVar("Number", int, float)
+Chosen = TypeVar("Chosen")
+LONGEST_SEARCH = 1000  # characters
 
 
 def remember(clears: Sequence[str] = (), **values: object) -> None:
-    for name in clears:
-        st.query_params.pop(name, None)
-    st.query_params.update({name: str(value) for name, value in values.items()})
+    """In one step, so that Back undoes it in one."""
+    kept = {name: value for name, value in st.query_params.items() if name not in clears}
+    st.query_params.from_dict(kept | {name: str(value) for name, value in values.items()})
+
+
+def _settled(name: str, value: Chosen) -> Chosen:
+    """Note what the page shows, be it a default, for the links to other pages."""
+    st.session_state.setdefault("settled", {})[name] = value
+    return value
 
 
 def _bound(name: str, value: object, clears: Sequence[str]) -> dict[str, Any]:
@@ -28,16 +38,15 @@ def _bound(name: str, value: object, clears: Sequence[str]) -> dict[str, Any]:
 
 
 def _refuse(name: str, default: object) -> None:
-    st.warning(
-        literal(f"The link asks for {name} = {st.query_params[name]}, which is not available here. Showing {default}.")
-    )
+    asked = st.query_params.get(name, "")[:80]
+    st.warning(literal(f"The link asks for {name} = {asked}, which is not available here. Showing {default}."))
 
 
 def one_of(name: str, options: Sequence[str], default: str) -> str:
     if (value := st.query_params.get(name, default)) in options:
-        return value
+        return _settled(name, value)
     _refuse(name, default)
-    return default
+    return _settled(name, default)
 
 
 def option(
@@ -63,11 +72,11 @@ def from_url(name: str, low: Number, high: Number, default: Number) -> Number:
     try:
         value = type(default)(st.query_params.get(name, default))
         if low <= value <= high:
-            return value
+            return _settled(name, value)
     except ValueError:
         pass
     _refuse(name, default)
-    return default
+    return _settled(name, default)
 
 
 def feature_from_url(names: tuple[str, str], widths: Mapping[str, int], default: tuple[str, int]) -> tuple[str, int]:
@@ -84,6 +93,17 @@ def numbers_from_url(name: str, high: int) -> list[int]:
     if parts != [""]:
         _refuse(name, "none")
     return []
+
+
+def corners_from_url(name: str) -> np.ndarray:
+    """[corners, 2], or none."""
+    if name in st.query_params:
+        with suppress(ValueError):
+            corners = np.array(st.query_params[name].split("_")[:1000], float).reshape(-1, 2)
+            if len(corners) > 2 and np.isfinite(corners).all():
+                return corners
+        _refuse(name, "none")
+    return np.zeros((0, 2))
 
 
 def clicked_points(key: str) -> list[tuple[int, int]]:
@@ -105,8 +125,8 @@ def slider(label: str, name: str, low: Number, high: Number, default: Number, st
 
 
 def text(label: str, name: str, placeholder: str, clears: Sequence[str] = ()) -> str:
-    value = st.query_params.get(name, "")
-    st.text_input(label, placeholder=placeholder, **_bound(name, value, clears))
+    value = _settled(name, st.query_params.get(name, "")[:LONGEST_SEARCH])
+    st.text_input(label, placeholder=placeholder, max_chars=LONGEST_SEARCH, **_bound(name, value, clears))
     return value
 
 
@@ -138,13 +158,16 @@ def comparison(study: StudyReader, clears: Sequence[str] = ()) -> pd.Series:
         remember(clears, source=source, target=target)
 
     st.selectbox("Dictionaries A and B", names, format_func=" and ".join, key="choice-comparison", on_change=changed)
+    _settled("source", wanted[0])
+    _settled("target", wanted[1])
     return table.iloc[names.index(wanted)]
 
 
-def link(page: str, label: str, **parameters: object) -> None:
+def link(page: str, label: str, /, **parameters: object) -> None:
+    """The label is Markdown."""
     values = {name: str(value) for name, value in parameters.items()}
     st.page_link(st.session_state.pages[page], label=f"**{label} →**", query_params=values)
 
 
-def go_to(page: str, **parameters: object) -> None:
+def go_to(page: str, /, **parameters: object) -> None:
     st.switch_page(st.session_state.pages[page], query_params={name: str(value) for name, value in parameters.items()})

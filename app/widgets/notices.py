@@ -19,6 +19,16 @@ HELP = {
     "swap_children": "The share of the parent's effect that all its children restore, each firing by itself.",
     "swap_best_child": "The same for the one child that did best on the main text.",
     "retention": "The highest threshold at which it appears in every larger dictionary.",
+    "auc": "On held-out texts, the chance that it fires more on the concept's than on a negative. 0.5 is chance.",
+    "shuffled": "The mean AUC of the same choosing and scoring on shuffled labels.",
+    "ceiling": "The held-out AUC of a linear probe on the model's own vectors.",
+    "projection_auc": "The AUC of the projection on the feature's direction, which does not suffer from its silence.",
+    "dot": "Its direction against that of the feature chosen in the largest dictionary.",
+    "frequency": "The share of the main text's tokens, or texts, on which it fires.",
+    "lowest_swap": "Its weakest partner's swap score.",
+    "atomicity": "Its best dot product with the ladder's largest dictionary.",
+    "coverage": "The share of the child's firings on which the parent fires too.",
+    "label_auc": "How well the label tells 10 unseen texts where it fires from 10 where it does not. 0.5 is chance.",
     "pw_mcc": "Mean absolute cosine under the best one-to-one assignment.",
 }
 

@@ -38,6 +38,7 @@ class Hierarchy:
 
     @property
     def texts(self) -> list[str]:
+        """Each once: the concepts' own, and their negatives."""
         return list(dict.fromkeys(text for concept in self.concepts for text in concept.texts + concept.negatives))
 
 

@@ -1,16 +1,14 @@
-"""What each feature of an embedding model fires on: its strongest texts and their distinctive words."""
+"""What each feature of an embedding model fires on: its texts and their distinctive words."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
 
-from cognates.core.causal.contexts import all_contexts
+from cognates.core.descriptions import choose_examples, distinctive
 from cognates.core.features import Features
-from cognates.core.segments import rank_within
-from cognates.precompute.jobs.describe import EXAMPLES, feature_rows, strongest_columns
+from cognates.precompute.jobs.describe import EXAMPLE_TABLES, feature_rows
 from cognates.precompute.jobs.embeddings import Embeddings
 from cognates.precompute.jobs.index import Subject
 from cognates.precompute.jobs.job import Job, Work
@@ -18,20 +16,24 @@ from cognates.precompute.store.schemas import Rows, rows
 
 
 def _distinctive_words(features: Features, texts: list[str]) -> list[list[str]]:
+    """Where a feature's texts have no word to count, the opening of its strongest stands in."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
     counter = CountVectorizer(binary=True, stop_words="english")
     try:
         counts = sparse.csr_array(counter.fit_transform(texts))
+        words = counter.get_feature_names_out()
+        found = [words[columns].tolist() for columns in distinctive(features, counts)]
     except ValueError:  # no text has a word
-        return [[] for _ in range(features.width)]
-    rarity = np.log((1 + len(texts)) / counts.sum(axis=0))
-    # Cubed, so that a feature's strong firings name it and its many weak ones do not.
-    weights = (features.index.astype(np.float64).power(3).T @ counts).multiply(rarity)
-    words = counter.get_feature_names_out()
-    return [words[found].tolist() for found in strongest_columns(weights)]
+        found = [[] for _ in range(features.width)]
+    strongest = features.index.argmax(axis=0)
+    return [listed or [texts[strongest[n]][:30]] * bool(features.firings[n]) for n, listed in enumerate(found)]
 
 
 @dataclass(frozen=True, eq=False)
 class DescribeTexts(Job):
+    version = 2
+
     subject: Subject
     embeddings: Embeddings
 
@@ -41,24 +43,25 @@ class DescribeTexts(Job):
 
     @property
     def bytes(self) -> int:
-        return 1000 * self.subject.weights.width
+        return 1500 * self.subject.weights.width
 
     def run(self, work: Work) -> Iterable[Rows]:
         features = self.subject.features(work)
         texts = self.embeddings.texts.column(work, "text", 0, features.index.shape[0])
-        yield feature_rows(self.subject.name, features, tokens=_distinctive_words(features, texts))
-        firings = all_contexts(features)
-        ranks = rank_within(firings.features, -firings.values)
-        firings, ranks = firings.take(ranks < EXAMPLES), ranks[ranks < EXAMPLES]
-        shown = [texts[row] for row in firings.rows]
-        yield rows(
-            "examples",
-            dictionary=self.subject.name,
-            feature=firings.features,
-            rank=ranks + 1,
-            activation=firings.values,
-            text=shown,
-            tokens=[[text] for text in shown],
-            activations=list(firings.values[:, None]),
-            position=0,
-        )
+        words = _distinctive_words(features, texts)
+        yield feature_rows(self.subject.name, features, words, tokens=words)
+        for table, (firings, ranks) in zip(
+            EXAMPLE_TABLES, choose_examples(features, np.arange(len(texts))), strict=True
+        ):
+            shown = [texts[row] for row in firings.rows]
+            yield rows(
+                table,
+                dictionary=self.subject.name,
+                feature=firings.features,
+                rank=ranks,
+                activation=firings.values,
+                text=shown,
+                tokens=[[text] for text in shown],
+                activations=list(firings.values[:, None]),
+                position=0,
+            )

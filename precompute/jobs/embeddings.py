@@ -1,8 +1,9 @@
 """Choose texts and embed them, in chunks: a stopped run resumes, and asking for more embeds only the new."""
 
 import logging
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,21 @@ from cognates.precompute.store.schemas import Rows
 Embedder = LocalEmbedder | Endpoint | StoredEmbeddings
 POOL = 1 << 17  # texts are chosen in multiples of this, so that a smaller count is a prefix
 CHUNK, MOST_CHUNKS = 4096, 256
+
+
+def unit_embeddings(embedder: Embedder, texts: Sequence[str], device: str) -> np.ndarray:
+    dimension = embedder.dimension
+    vectors = embedder.embed(texts, device).astype(np.float32) if texts else np.ones((0, dimension), np.float32)
+    if vectors.shape[1] != dimension:
+        raise InputError(
+            f"{embedder.name} gives {vectors.shape[1]} numbers a text, not {dimension}. Correct 'dimension'."
+        )
+    norms = np.linalg.norm(vectors, axis=1, keepdims=True)
+    if (wrong := ~(np.isfinite(norms) & (norms > 0))).any():
+        raise InputError(
+            f"{embedder.name} gives a zero or NaN vector for {texts[wrong.argmax()][:60]!r}. Remove that text."
+        )
+    return vectors / norms
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +66,29 @@ class Texts(Job):
     def column(self, work: Work, name: str, start: int, stop: int) -> list[str]:
         return feather.read_table(work.folder(self) / "texts.arrow", memory_map=True)[name][start:stop].to_pylist()
 
+    def allows(self, text: str) -> bool:
+        return True
+
     def run(self, work: Work) -> Iterable[Rows]:
         found = passages.sample_texts(self.source, self.part, self.count, self.topic_field)
+        found = [document for document in found if self.allows(document.text)]
         columns = {"text": [text for text, _ in found], "topic": [topic or "" for _, topic in found]}
         feather.write_feather(pa.table(columns), work.out / "texts.arrow", compression="uncompressed")
         return ()
+
+
+@dataclass(frozen=True, eq=False)
+class UnprobedTexts(Texts):
+    """Training texts, without those that a hierarchy will be probed with or that define one, as "wren: ..." does."""
+
+    probed: tuple[str, ...] = field(default=(), repr=False)
+
+    @cached_property
+    def _folded(self) -> set[str]:
+        return {text.casefold() for text in self.probed}
+
+    def allows(self, text: str) -> bool:
+        return self._folded.isdisjoint((text.casefold(), text.partition(": ")[0].casefold()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,20 +113,8 @@ class Embed(Job):
         return (self.stop - self.start) * self.embedder.dimension * 4
 
     def run(self, work: Work) -> Iterable[Rows]:
-        texts, dimension = self.texts.column(work, "text", self.start, self.stop), self.embedder.dimension
-        vectors = (
-            self.embedder.embed(texts, work.device).astype(np.float32) if texts else np.ones((0, dimension), np.float32)
-        )
-        if vectors.shape[1] != dimension:
-            raise InputError(
-                f"{self.embedder.name} gives {vectors.shape[1]} numbers a text, not {dimension}. Correct 'dimension'."
-            )
-        norms = np.linalg.norm(vectors, axis=1, keepdims=True)
-        if (wrong := ~(np.isfinite(norms) & (norms > 0))).any():
-            raise InputError(
-                f"{self.embedder.name} gives a zero or NaN vector for {texts[wrong.argmax()][:60]!r}. Remove that text."
-            )
-        np.save(work.out / "vectors.npy", vectors / norms)
+        texts = self.texts.column(work, "text", self.start, self.stop)
+        np.save(work.out / "vectors.npy", unit_embeddings(self.embedder, texts, work.device))
         return ()
 
 
@@ -138,8 +160,11 @@ class Embeddings(Vectors):
         return ()
 
 
-def embeddings_of(source: Corpus | StoredEmbeddings, embedder: Embedder, part: str, count: int) -> Embeddings:
-    texts = Texts(source, part, -(-count // POOL) * POOL)
+def embeddings_of(
+    source: Corpus | StoredEmbeddings, embedder: Embedder, part: str, count: int, probed: tuple[str, ...] = ()
+) -> Embeddings:
+    pool = -(-count // POOL) * POOL
+    texts = UnprobedTexts(source, part, pool, probed=probed) if probed else Texts(source, part, pool)
     size = max(CHUNK, texts.count // MOST_CHUNKS)
     return Embeddings(tuple(Embed(texts, embedder, start, min(start + size, count)) for start in range(0, count, size)))
 

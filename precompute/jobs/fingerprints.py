@@ -9,7 +9,7 @@ from cognates.core.causal.fingerprints import LOGIT_POOL, choose_logits, fingerp
 from cognates.precompute.jobs.activations import Activations
 from cognates.precompute.jobs.index import Subject
 from cognates.precompute.jobs.job import Job, Work
-from cognates.precompute.store.schemas import Rows
+from cognates.precompute.store.schemas import Rows, rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,3 +66,21 @@ class Fingerprints(Job):
         )
         np.save(work.out / "fingerprints.npy", np.stack(found))
         return ()
+
+
+@dataclass(frozen=True, eq=False)
+class FingerprintTable(Job):
+    """The fingerprints as a table, with their logits spelt out."""
+
+    prints: Fingerprints
+
+    @property
+    def label(self) -> str:
+        return f"List the fingerprints of {self.prints.subject.name}"
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        effects, subject = self.prints.load(work)[0], self.prints.subject
+        ids = np.load(work.folder(self.prints.sample) / "logits.npy")[: self.prints.logits]
+        tokens, measured = subject.activations.model(work).spell(ids).tolist(), np.flatnonzero(~np.isnan(effects[:, 0]))
+        columns = {"tokens": [tokens] * len(measured), "effects": list(effects[measured])}
+        yield rows("fingerprints", dictionary=subject.name, feature=measured, **columns)

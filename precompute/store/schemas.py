@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 TEXT, WHOLE, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
-TEXTS, REALS = pa.list_(TEXT), pa.list_(pa.float32())
+TEXTS, REALS, WHOLES = pa.list_(TEXT), pa.list_(pa.float32()), pa.list_(WHOLE)
 
 
 class Table(NamedTuple):
@@ -27,6 +27,10 @@ _COMPARISON = {"source": TEXT, "target": TEXT}
 _PAIR = {"feature_a": WHOLE, "feature_b": WHOLE}
 _SCORES = _reals("recovery alpha swap crossfit_recovery") | {"contexts": WHOLE}
 _STABLE = dict.fromkeys(("stable", "total", "one_to_one", "crowded"), WHOLE) | {"own_nearest": REAL}
+_PROBED = {"family": TEXT, "hierarchy": TEXT}
+_EXAMPLES = _table(
+    _FEATURE | {"rank": WHOLE}, activation=REAL, text=TEXT, tokens=TEXTS, activations=REALS, position=WHOLE
+)
 _METRIC = {"method": TEXT, "shard": TEXT, "metric": TEXT, "subset": TEXT, "k": WHOLE}
 
 # fmt: off
@@ -42,11 +46,24 @@ TABLES = {
     ),
     "features": _table(
         _FEATURE, frequency=REAL, mass=REAL, firings=WHOLE, peak=REAL,
-        tokens=TEXTS, promoted=TEXTS, suppressed=TEXTS,
+        tokens=TEXTS, promoted=TEXTS, suppressed=TEXTS, description=TEXT, histogram=WHOLES,
     ),
-    "examples": _table(
-        _FEATURE | {"rank": WHOLE}, activation=REAL, text=TEXT, tokens=TEXTS, activations=REALS, position=WHOLE,
+    "examples": _EXAMPLES,
+    "range_examples": _EXAMPLES,
+    "fingerprints": _table(_FEATURE, tokens=TEXTS, effects=REALS),
+    "labels": _table(_FEATURE, label=TEXT, labelled_by=TEXT, **_reals("auc low high"), texts=WHOLE),
+    "neighbours": _table(_COMPARISON | {"feature": WHOLE}, partner=WHOLE, cosine=REAL),
+    "cofiring": _table(_FEATURE | {"other": WHOLE}, share=REAL, lift=REAL, firings=WHOLE, other_firings=WHOLE),
+    "atlas": _table(_FEATURE, map=TEXT, x=REAL, y=REAL),
+    "concepts": _table(
+        _PROBED | {"concept": TEXT}, parent=TEXT, depth=WHOLE, place=WHOLE, texts=WHOLE, negatives=WHOLE,
     ),
+    "probes": _table(
+        {"dictionary": TEXT, "hierarchy": TEXT, "concept": TEXT}, feature=WHOLE,
+        **_reals("auc low high shuffled shuffled_high projection_auc ceiling dot"), finding=TEXT,
+    ),
+    "probe_texts": _table(_PROBED | {"number": WHOLE}, text=TEXT, concept=TEXT),
+    "probe_activations": _table({"hierarchy": TEXT} | _FEATURE | {"number": WHOLE}, activation=REAL),
     "comparisons": _table(_COMPARISON, axis=TEXT, family=TEXT, live_a=WHOLE, live_b=WHOLE, pw_mcc=REAL),
     "matches": _table(_COMPARISON | {"method": TEXT, "rank": WHOLE}, **_PAIR, **_reals("score cosine cost")),
     "correspondence": _table(
@@ -122,7 +139,11 @@ def rows(table: str, **columns: Any) -> Rows:
     size = max((len(columns[name]) for name in lists), default=1)
 
     def column(field: pa.Field) -> pa.Array:
-        values = columns[field.name] if field.name in lists else [columns.get(field.name)] * size
-        return pa.array(values, field.type, from_pandas=True) if size else pa.array([], field.type)
+        given = columns.get(field.name)
+        if isinstance(given, pa.Array):
+            return given.cast(field.type)
+        if field.name not in lists:
+            return pa.repeat(pa.array([given], field.type, from_pandas=True)[0], size)
+        return pa.array(given, field.type, from_pandas=True) if size else pa.array([], field.type)
 
     return Rows(table, pa.table([column(field) for field in schema], schema=schema))

@@ -1,9 +1,13 @@
 """Tiny random language models, checkpoints and studies that need no download."""
 
+import json
 import re
 import subprocess
 import sys
+import threading
 from collections import Counter
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import islice
 from pathlib import Path
 
@@ -65,6 +69,29 @@ def save_embedder(folder, seed=0):
     return Path(folder)
 
 
+class Chat(BaseHTTPRequestHandler):
+    def do_POST(self):
+        question = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+        self.server.questions.append(question)
+        answer = self.server.answer(question)
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"choices": [{"message": {"content": answer}}]}).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def chat_endpoint(answer):
+    """Yields (its address, the questions that it got)."""
+    with HTTPServer(("127.0.0.1", 0), Chat) as server:
+        server.answer, server.questions = answer, []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1", server.questions
+        server.shutdown()
+
+
 def ladder(name, **changes):
     """A block of [[ladders]] for embeddings."""
     sizes = {"widths": [8, 16, 32], "k": [2, 4, 4], "train_texts": 2000, "texts": 400, "steps": 120, "batch": 128}
@@ -106,6 +133,7 @@ def settings(model, corpus, **changes):
             "learning_rate": 0.01,
         },
         "dictionaries": [{"name": "tiny"}],
+        "atlas": False,  # compiling UMAP takes each process longer than the rest of such a study
         "substitution": {"contexts": 6, "sample": 24},
         "benchmark": {"resamples": 200, "fingerprint_contexts": 4},
     }

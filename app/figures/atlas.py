@@ -1,0 +1,64 @@
+"""Features as points on a map."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.colors import sample_colorscale
+
+from cognates.app.figures.overview import VERDICTS
+from cognates.app.figures.style import GREY, RED, finished, plain
+
+COLOURINGS = {
+    "reproducibility": "verdict",
+    "stability": "retention",
+    "frequency": "frequency",
+    "dictionary": "dictionary",
+}
+
+
+def atlas(points: pd.DataFrame, found: pd.DataFrame, names: list[str], colouring: str) -> go.Figure:
+    """A point's custom data is (its dictionary's place in `names`, its feature). `found` are highlighted."""
+    figure, places = go.Figure(), {name: place for place, name in enumerate(names)}
+
+    def add(rows: pd.DataFrame, name: str, **marker: object) -> None:
+        if len(rows):
+            lines = rows.dictionary + ", feature " + rows.feature.astype(str) + "\n" + rows.description.fillna("")
+            figure.add_scattergl(
+                x=rows.x.to_numpy(np.float32),
+                y=rows.y.to_numpy(np.float32),
+                customdata=np.column_stack([rows.dictionary.map(places), rows.feature]).tolist(),
+                hovertext=np.array([plain(line) for line in lines], object),
+                hoverinfo="text",
+                mode="markers",
+                name=name,
+                marker={"size": 5, "opacity": 0.25 if len(found) else 0.8} | marker,
+                showlegend="colorbar" not in marker,
+            )
+
+    values = points[COLOURINGS[colouring]]
+    add(points[values.isna()], "not measured", color=GREY, size=3)
+    known = points[values.notna()]
+    if colouring == "reproducibility":
+        for verdict, (label, colour) in reversed(VERDICTS.items()):
+            add(known[known.verdict == verdict], label, color=colour)
+    elif colouring == "dictionary":
+        for name, colour in zip(names, sample_colorscale("Viridis", np.linspace(0, 0.95, len(names))), strict=True):
+            add(known[known.dictionary == name], plain(name), color=colour)
+    else:
+        title, shades = (
+            ("retention", known.retention)
+            if colouring == "stability"
+            else ("log10 frequency", np.log10(known.frequency))
+        )
+        add(known, title, color=shades.to_numpy(), colorscale="Viridis", colorbar={"title": title, "thickness": 12})
+    add(found, "found", color=RED, size=10, opacity=1, symbol="diamond")
+    axis = {"showticklabels": False, "showgrid": False, "zeroline": False}
+    return finished(
+        figure,
+        620,
+        xaxis=axis | {"title": "UMAP 1"},
+        yaxis=axis | {"title": "UMAP 2"},
+        dragmode="lasso",
+        legend_itemsizing="constant",
+        showlegend=True,
+    )

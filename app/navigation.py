@@ -1,0 +1,69 @@
+"""The sidebar's links. They carry the last choices along, wherever the next page can show them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import streamlit as st
+
+from cognates.app.queries import ladders, overview
+from cognates.precompute.store.reader import StudyReader
+
+GROUPS = {
+    "": ("overview",),
+    "Across seeds": ("pairs", "substitution", "transport", "benchmark"),
+    "Across sizes": ("splits", "stability", "hierarchies"),
+    "Features": ("search", "atlas", "feature"),
+}
+PAGES = tuple(page for pages in GROUPS.values() for page in pages)
+_TOGETHER = (("source", "target", "a", "b"), ("dictionary", "feature"), ("ladder",), ("search",))
+
+
+def note_choices(page: str) -> None:
+    """After a page has run: keep each group of which the user chose something."""
+    settled, carried = st.session_state.get("settled", {}), st.session_state.setdefault("carried", {})
+    for group in _TOGETHER:
+        if group[0] in settled and any(name in st.query_params for name in group):
+            chosen = {name: settled[name] for name in group if name in settled}
+            if any(carried.get(name) != value for name, value in chosen.items()):
+                for name in group:
+                    carried.pop(name, None)
+            carried |= chosen
+    if page in ("pairs", "substitution") and "a" in st.query_params and "a" in settled:
+        carried |= {"dictionary": settled["source"], "feature": settled["a"]}
+
+
+def _carried(study: StudyReader, chosen: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """By page."""
+
+    def some(*names: str) -> dict[str, Any]:
+        return {name: chosen[name] for name in names if chosen.get(name, "") != ""}
+
+    found: dict[str, dict[str, Any]] = {"search": some("search"), "atlas": some("search")}
+    dictionaries, pair = overview.dictionaries(study), some("source", "target", "a", "b")
+    if pair.get("target") in overview.swappable(dictionaries, pair.get("source", "")):
+        found["substitution"] = pair
+    turned = {
+        other: pair[one] for one, other in (("source", "target"), ("target", "source"), "ab", "ba") if one in pair
+    }
+    for way in (pair, turned) if pair else ():
+        if [way["source"], way["target"]] in overview.comparisons(study)[["source", "target"]].to_numpy().tolist():
+            found |= {"pairs": way, "transport": {"source": way["source"], "target": way["target"]}}
+    ladder_of = ladders.by_dictionary(study)
+    if chosen.get("ladder") in ladder_of.values():
+        found |= dict.fromkeys(("splits", "stability"), some("ladder"))
+    if (name := chosen.get("dictionary")) in dictionaries.index:
+        found["feature"] = some("dictionary", "feature")
+        if name in ladder_of and "feature" in chosen:
+            found["splits"] = {"ladder": ladder_of[name]} | found["feature"]
+    return found
+
+
+def draw(study: StudyReader) -> None:
+    carried = _carried(study, st.session_state.get("carried", {}))
+    with st.container(gap=None):
+        for group, pages in GROUPS.items():
+            if group:
+                st.html(f'<div style="opacity:.65;font-size:.8rem;padding:.9rem 0 .3rem">{group}</div>')
+            for page in pages:
+                parameters = {name: str(value) for name, value in carried.get(page, {}).items()}
+                st.page_link(st.session_state.pages[page], query_params=parameters, width="stretch")

@@ -1,0 +1,138 @@
+"""Queries about single features, and for finding them."""
+
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from cognates.app.queries import overview
+from cognates.app.queries.overview import DESCRIPTION
+from cognates.precompute.store.reader import StudyReader
+
+_ONE = "dictionary = $dictionary AND feature = $feature"
+
+
+def _about(study: StudyReader, query: str, dictionary: str, number: int) -> pd.DataFrame:
+    return study.sql(query, {"dictionary": dictionary, "feature": number})
+
+
+def _first(table: pd.DataFrame) -> pd.Series | None:
+    return table.iloc[0] if len(table) else None
+
+
+def feature(study: StudyReader, dictionary: str, number: int) -> pd.Series | None:
+    query = f"""SELECT * REPLACE ({DESCRIPTION} AS description) FROM (FROM features WHERE {_ONE})
+        LEFT JOIN (FROM verdicts WHERE {_ONE}) USING (dictionary, feature)"""
+    return _first(_about(study, query, dictionary, number))
+
+
+def examples(study: StudyReader, dictionary: str, number: int, across_range: bool = False) -> pd.DataFrame:
+    return _about(study, f"FROM {'range_' * across_range}examples WHERE {_ONE} ORDER BY rank", dictionary, number)
+
+
+def fingerprint(study: StudyReader, dictionary: str, number: int) -> pd.Series | None:
+    return _first(_about(study, f"FROM fingerprints WHERE {_ONE}", dictionary, number))
+
+
+def label(study: StudyReader, dictionary: str, number: int) -> pd.Series | None:
+    return _first(_about(study, f"FROM labels WHERE {_ONE}", dictionary, number))
+
+
+def atomicity(study: StudyReader, dictionary: str, number: int) -> pd.Series | None:
+    return _first(_about(study, f"FROM atomicity WHERE {_ONE}", dictionary, number))
+
+
+@lru_cache(4)
+def live_features(study: StudyReader, dictionary: str) -> np.ndarray | None:
+    found = study.sql("SELECT feature FROM features WHERE dictionary = ? AND firings > 0 ORDER BY 1", [dictionary])
+    return found.feature.to_numpy() if len(found) else None
+
+
+@lru_cache(32)
+def suggested(study: StudyReader, dictionary: str) -> int:
+    """A feature worth a first look: reproducible if any is, and firing often on a word."""
+    found = study.sql(
+        """SELECT feature FROM features LEFT JOIN verdicts USING (dictionary, feature) WHERE dictionary = ?
+        ORDER BY verdict = 'reproducible' DESC NULLS LAST, regexp_full_match(tokens[1], ' ?\\w{6,}') DESC NULLS LAST,
+            frequency < 0.03 DESC NULLS LAST, mass DESC NULLS LAST, feature LIMIT 1""",
+        [dictionary],
+    )
+    return int(found.feature[0]) if len(found) else 0
+
+
+def described(study: StudyReader, rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows with a dictionary and a feature, in their order, with each one's description and frequency."""
+    found = study.sql(
+        f"""SELECT dictionary, feature, {DESCRIPTION} AS description, frequency FROM features
+        WHERE dictionary IN (SELECT unnest(?::VARCHAR[])) AND feature IN (SELECT unnest(?::BIGINT[]))""",
+        [rows.dictionary.unique().tolist(), rows.feature.unique().tolist()],
+    )
+    return rows.astype({"dictionary": found.dictionary.dtype}).merge(found, how="left")
+
+
+def partners(study: StudyReader, dictionary: str, number: int) -> pd.DataFrame:
+    """One row for each other dictionary: the verdict's matcher's partner if it ran, or else the nearest direction.
+
+    The scores are those with this feature ablated.
+    """
+    found = study.sql(
+        """WITH matched AS (
+            SELECT target AS dictionary, feature_b AS feature, method, cosine, cost FROM matches
+            WHERE source = $dictionary AND feature_a = $feature
+            UNION ALL SELECT source, feature_a, method, cosine, cost FROM matches
+            WHERE target = $dictionary AND feature_b = $feature
+            UNION ALL SELECT target, partner, 'nearest', cosine, NULL FROM neighbours
+            WHERE source = $dictionary AND feature = $feature
+            UNION ALL SELECT target, partner, 'correlation', NULL, NULL FROM transfers JOIN transfer_summaries
+                USING (source, target) WHERE source = $dictionary AND feature = $feature AND axis = 'model'
+            UNION ALL SELECT target, partner, 'nearest', t.similarity, NULL FROM transfers t JOIN transfer_summaries
+                USING (source, target) WHERE source = $dictionary AND feature = $feature AND axis <> 'model'
+        ), scored AS (
+            SELECT target AS dictionary, feature_b AS feature, recovery, swap, contexts FROM substitutions
+            WHERE source = $dictionary AND feature_a = $feature)
+        FROM matched LEFT JOIN scored USING (dictionary, feature) WHERE list_contains($methods, method)
+        QUALIFY row_number() OVER (PARTITION BY dictionary ORDER BY list_position($methods, method)) = 1
+        ORDER BY list_position($order::VARCHAR[], dictionary)""",
+        {
+            "dictionary": dictionary,
+            "feature": number,
+            "methods": [study.manifest.settings["verdict"]["method"], "greedy", "sinkhorn", "nearest", "correlation"],
+            "order": overview.dictionaries(study).dictionary.tolist(),
+        },
+    )
+    return described(study, found)
+
+
+def kin(study: StudyReader, dictionary: str, number: int) -> pd.DataFrame:
+    """Its parent one rung down, and its children one rung up."""
+    query = """SELECT 'parent' AS relation, source AS dictionary, parent AS feature, cosine, coverage FROM splits
+        WHERE target = $dictionary AND child = $feature
+        UNION ALL SELECT 'child', target, child, cosine, coverage FROM splits
+        WHERE source = $dictionary AND parent = $feature ORDER BY relation DESC, cosine DESC, feature"""
+    return described(study, _about(study, query, dictionary, number))
+
+
+def by_description(study: StudyReader, dictionaries: list[str], text: str, limit: int | None = None) -> pd.DataFrame:
+    """Each word must be in the description or the label. Whole terms come first, and a number finds that feature."""
+    return study.sql(
+        f"""SELECT dictionary, feature, description, label, auc AS label_auc, frequency FROM (
+            SELECT dictionary, feature, {DESCRIPTION} AS description, frequency, mass FROM features
+            WHERE list_contains($dictionaries::VARCHAR[], dictionary) AND coalesce(firings, 1) > 0)
+        LEFT JOIN labels USING (dictionary, feature)
+        WHERE $text IN ('', feature::VARCHAR) OR list_bool_and(
+            list_transform($words::VARCHAR[], lambda word: contains(lower(concat(description, ' ', label)), word)))
+        ORDER BY feature::VARCHAR <> $text, list_position(string_split(lower(description), ' | '), $text) NULLS LAST,
+            label IS NULL, mass DESC NULLS LAST, dictionary, feature LIMIT $limit""",
+        {"dictionaries": dictionaries, "text": text.strip().lower(), "words": text.lower().split(), "limit": limit},
+    )
+
+
+def by_example(study: StudyReader, dictionaries: list[str], text: str, limit: int | None = None) -> pd.DataFrame:
+    """Those with the text in most of their strongest examples come first."""
+    found = study.sql(
+        """SELECT dictionary, feature, count(*) AS examples, arg_min(text, rank) AS example FROM examples
+        WHERE dictionary IN (SELECT unnest($dictionaries::VARCHAR[])) AND contains(lower(text), $text)
+        GROUP BY ALL ORDER BY examples DESC, max(activation) DESC, dictionary, feature LIMIT $limit""",
+        {"dictionaries": dictionaries, "text": text.strip().lower(), "limit": limit},
+    )
+    return described(study, found)

@@ -1,0 +1,227 @@
+"""Do parent concepts survive beside their children? Animals, New York, graph theory, and the user's own."""
+
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import streamlit as st
+from streamlit import runtime
+
+from cognates.app.figures import hierarchies as figures
+from cognates.app.queries import features, hierarchies, overview
+from cognates.app.widgets import cards, choices, notices, show
+from cognates.app.widgets.notices import HELP, literal
+from cognates.app.widgets.show import decimal
+from cognates.core.errors import InputError
+from cognates.precompute.store.reader import StudyReader
+
+_HERE = ("dictionary", "feature")
+_FINDINGS = {"feature": "a feature", "weak": "a weak trace", "none": "no feature"}
+_WAYS = {"children": "it is active on 40% of their firings", "company": "they are active on 40% of its firings"}
+_CURE = "`cognates probe` on the study's folder, with `{}`, adds it."
+
+
+def _family(probed: pd.DataFrame, hierarchy: str) -> pd.DataFrame:
+    """The rows of `probed` for the family chosen, which is by default the one with the best dictionary."""
+    own = probed[probed.hierarchy == hierarchy]
+    return own[own.family == choices.option("Dictionaries", "family", list(own.family.unique()), clears=_HERE)]
+
+
+def _in_words(probes: pd.DataFrame) -> None:
+    best = probes.sort_values("auc", ascending=False).sort_values(
+        "finding", key=lambda f: f.map(list(_FINDINGS).index), kind="stable"
+    )
+    best = best.drop_duplicates("concept")
+    for finding, said in (("none", "No dictionary has a feature for"), ("weak", "There is only a weak trace of")):
+        lacking = best[best.finding == finding][:12].itertuples()
+        listed = [
+            f"{literal(str(row.concept))} (at best {row.auc:.2f}; "
+            f"shuffled {row.shuffled:.2f}, up to {row.shuffled_high:.2f})"
+            for row in lacking
+        ]
+        if listed:
+            st.warning(f"{said}: {', '.join(listed)}.")
+
+
+def _concepts(study: StudyReader, probed: pd.DataFrame) -> None:
+    left, right = st.columns(2)
+    with left:
+        names = list(probed.hierarchy.unique())
+        hierarchy = choices.option("Hierarchy", "hierarchy", names, "plants-and-animals", ("family",))
+    with right:
+        best = _family(probed, hierarchy).iloc[0]
+    probes = hierarchies.probes(study, hierarchy, best.family)
+    st.markdown(
+        f"In {literal(best.dictionary)}, the best here, **{best.found} of {best.concepts}** concepts have a "
+        f"feature. Its mean AUC is **{best.auc:.2f}**, where shuffled labels give {best.shuffled:.2f} "
+        f"and a linear probe {best.ceiling:.2f}."
+    )
+    st.caption(
+        "Each cell is one feature, chosen on half of a concept's texts and scored on the rest, against the concept's "
+        "siblings. Under 0.70 it is a weak trace, and within reach of shuffled labels it is none."
+    )
+    show.chart(figures.auc_grid(probes), "concepts")
+    _in_words(probes)
+    real = probes.finding != "none"  # the best of many noisy features is not worth a look
+    table = probes.assign(
+        finding=probes.finding.map(_FINDINGS),
+        interval=[f"[{low:.2f}, {high:.2f}]" for low, high in zip(probes.low, probes.high, strict=True)],
+        **{name: probes[name].where(real) for name in ("feature", "description", "dot", "projection_auc")},
+    )
+    titles = {"shuffled": "Shuffled", "ceiling": "Ceiling", "projection_auc": "Projected", "dot": "Dot"}
+    columns = {"concept": "Concept", "width": "Width", "finding": "Finding", "feature": "Feature"}
+    columns |= {
+        "description": show.words("Fires on", 190),
+        "auc": decimal("AUC", HELP["auc"], "%.2f"),
+        "interval": "95%",
+    }
+    columns |= {name: decimal(title, HELP[name], "%.2f") for name, title in titles.items()}
+    show.table(table, columns, "probes", {"feature": table.dictionary}, height=423, whole=lambda: probes)
+
+
+def _shapes() -> str:
+    """An address, so that the browser fetches the outlines once for all the maps."""
+    return runtime.get_instance().media_file_mgr.add(figures.NEW_YORK.read_bytes(), "application/json", "new-york")
+
+
+def _fired(table: pd.DataFrame, dictionary: str, feature: int) -> pd.Series:
+    return table[(table.dictionary == dictionary) & (table.feature == feature)].set_index("text").activation
+
+
+def _new_york(study: StudyReader, probed: pd.DataFrame) -> None:
+    if "new-york" not in set(probed.hierarchy):
+        notices.missing(study, "New York", _CURE.format("new-york"))
+        return
+    columns = st.columns(3)
+    with columns[0]:
+        family = _family(probed, "new-york").family.iloc[0]
+    probes = hierarchies.probes(study, "new-york", family)
+    best = probes.sort_values("auc", ascending=False).iloc[0]
+    with columns[1]:
+        name = choices.option(
+            "Dictionary", "dictionary", list(probes.dictionary.unique()), best.dictionary, ("feature",)
+        )
+    with columns[2]:
+        own = probes[probes.dictionary == name].sort_values("auc", ascending=False).iloc[0]
+        number = choices.number("Any feature", "feature", int(own.width) - 1, int(own.feature))
+    wanted = pd.concat([probes[list(_HERE)], pd.DataFrame({"dictionary": [name], "feature": [number]})])
+    fired = hierarchies.activations(study, "new-york", family, wanted)
+    left, right = st.columns([3, 2], gap="medium")
+    with left:
+        st.caption("Each neighbourhood is shaded by the feature's activation on its name, and grey where it is silent.")
+        panel = figures.Panel(f"{name}, feature {number}", _fired(fired, name, number))
+        show.chart(figures.maps([[panel]], _shapes(), 480), "new-york")
+    with right:
+        cards.feature(study, name, number)
+    st.subheader("The city and its boroughs, by size", anchor=False)
+    st.caption(
+        "Each concept's best feature in each dictionary, on one scale. Dot is its dot product with the largest "
+        "dictionary's. A faint map is no finding: that feature does no better than shuffled labels can."
+    )
+    _in_words(probes)
+
+    def title(row: dict) -> str:
+        found = f"AUC {row['auc']:.2f}{' (weak)' * (row['finding'] == 'weak')}, dot {row['dot']:.2f}"
+        return f"{row['concept']}, {row['width']}\n{'no feature' if row['finding'] == 'none' else found}"
+
+    grid = [
+        [
+            figures.Panel(title(row), _fired(fired, row["dictionary"], row["feature"]), row["finding"] == "none")
+            for row in rows.to_dict("records")
+        ]
+        for _, rows in probes.groupby("concept", sort=False)
+    ]
+    show.chart(figures.maps(grid, _shapes(), 215), "new-york-by-size")
+
+
+def _example_root(study: StudyReader, probed: pd.DataFrame) -> pd.Series | None:
+    """Graph theory's best feature, said in words."""
+    if not len(own := probed[probed.hierarchy == "graph-theory"]):
+        return None
+    probes = pd.concat(hierarchies.probes(study, "graph-theory", family) for family in own.family.unique())
+    best = probes[probes.depth == 0].sort_values("auc", ascending=False).iloc[0]
+    if "feature" not in st.query_params and "dictionary" not in st.query_params:
+        (st.caption if best.finding == "feature" else st.warning)(
+            f"The example is graph theory, for which this study has {_FINDINGS[best.finding]}: against other "
+            f"mathematics its best AUC is {best.auc:.2f} [{best.low:.2f}, {best.high:.2f}], and shuffled labels reach "
+            f"{best.shuffled_high:.2f}."
+            + " The feature with the most children is shown instead."
+            * (best.finding == "none")
+        )
+    return None if best.finding == "none" else best
+
+
+def _cofiring(study: StudyReader, probed: pd.DataFrame) -> None:
+    if not (study.has("cofiring") and study.has("dictionaries")):
+        notices.missing(study, "co-firing", "Run the same command again, which now adds it.")
+        return
+    dictionaries, example = overview.dictionaries(study), _example_root(study, probed)
+    columns = st.columns([3, 2, 4])
+    with columns[0]:
+        preferred = example.dictionary if example is not None else dictionaries.width.idxmax()
+        name = choices.option("Dictionary", "dictionary", list(dictionaries.dictionary), preferred, ("feature",))
+    with columns[1]:
+        default = (
+            example.feature if example is not None and name == preferred else hierarchies.largest_parent(study, name)
+        )
+        root = choices.number("Feature", "feature", int(dictionaries.width[name]) - 1, int(default))
+    with columns[2]:
+        way = choices.option("Show the features where", "way", list(_WAYS), show=_WAYS.__getitem__)
+    table, found = hierarchies.company(study, name, root, way == "children"), features.feature(study, name, root)
+    rule = "Children: rarer features that fire at least 20 times, where" if way == "children" else "Features where"
+    st.caption(f"{rule} {_WAYS[way]}, at three times the usual rate or more. Click one to start from it.")
+    if table.empty or found is None:
+        st.info("No feature fires with it in that way.")
+    else:
+        key = f"company-{(name, root, way)}"
+
+        def clicked() -> None:
+            for feature, _ in choices.clicked_points(key):
+                choices.remember(dictionary=name, feature=feature)
+
+        branches = table[table.level == 1][: hierarchies.SHOWN_BRANCHES]
+        twigs = table[table.level == 2].groupby("via").head(hierarchies.SHOWN_TWIGS)
+        tree = figures.company_tree(root, found.description, pd.concat([branches, twigs]))
+        show.chart(tree, "co-firing", key=key, on_select=clicked, selection_mode="points")
+        listed = {
+            "feature": "Feature",
+            "description": show.words("Fires on", 380),
+            "via": "Hangs from",
+            "firings": "Firings",
+        }
+        listed |= {"share": decimal("Share", f"How far {_WAYS[way].replace('40% of ', '')}.", "percent")}
+        listed |= {"lift": decimal("Lift", "That share over the usual rate.", "%.1f")}
+        show.table(table, listed, "co-firing", {"feature": name, "via": name}, height=283)
+    cards.feature(study, name, root)
+
+
+def _upload(study: StudyReader, probed: pd.DataFrame) -> None:
+    st.caption(
+        "JSON objects with lists of texts at the leaves, or a table with the columns concept, text and perhaps parent. "
+        "Give each concept at least 6 texts. Nothing is trained again, and the file is kept in the study."
+    )
+    st.code('{"fruit": {"citrus": ["lemon", "lime", ...], "berry": [...]}, "_outside": ["chair", ...]}', "json")
+    file = st.file_uploader("A hierarchy")
+    if not (file and st.button("Probe", type="primary")):
+        return
+    with st.spinner("Reading the texts. The first time also loads the model."), tempfile.TemporaryDirectory() as folder:
+        from cognates.precompute.additions import add_hierarchy  # imports torch
+
+        path = Path(folder) / Path(file.name).name
+        try:
+            path.write_bytes(file.getvalue())
+            name = add_hierarchy(study, path)
+        except (InputError, OSError, ValueError) as error:
+            st.error(literal(str(error).replace(str(path), path.name)))
+            return
+    choices.go_to("hierarchies", hierarchy=name)
+
+
+def draw(study: StudyReader) -> None:
+    sections = {"Concepts": _concepts, "New York": _new_york, "Co-firing": _cofiring, "Your own": _upload}
+    section = choices.option("Section", "section", list(sections), clears=("family", *_HERE), buttons=True)
+    probed = hierarchies.probed(study)
+    if section == "Concepts" and probed.empty:
+        notices.missing(study, "a hierarchy", _CURE.format("plants-and-animals") + " Or upload your own.")
+    else:
+        sections[section](study, probed)

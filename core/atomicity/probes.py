@@ -1,0 +1,87 @@
+"""Does one feature tell a concept's texts from its negatives? It is chosen on half of them, and scored on the rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, stats
+from scipy.optimize import brentq
+
+from cognates.core.segments import expand, rank_within
+from cognates.core.statistics.screening import auroc
+
+SHUFFLES = 200
+CLEAR_AUC = 0.7  # under this, a feature knows something of the concept but is not its own
+
+
+class Probe(NamedTuple):
+    feature: int
+    auc: float
+    low: float
+    high: float
+    shuffled: float  # the mean AUC of the same procedure on shuffled labels
+    shuffled_high: float  # and its 95th percentile
+
+    @property
+    def finding(self) -> str:
+        if self.low <= 0.5 or self.auc <= self.shuffled_high:
+            return "none"
+        return "feature" if self.auc >= CLEAR_AUC else "weak"
+
+
+def choosing_half(labels: np.ndarray, priority: np.ndarray) -> np.ndarray:
+    """Every other text of each label, in the order of `priority`."""
+    return rank_within(labels.astype(np.int64), priority) % 2 == 0
+
+
+def aucs(codes: sparse.csc_array, labels: np.ndarray) -> np.ndarray:
+    """[features, labellings] for positive codes [texts, features] and labels [texts, labellings]. Ties count half."""
+    column = expand(np.diff(codes.indptr))[0]
+    order = np.unique(codes.data, return_inverse=True)[1]
+    among_firings = stats.rankdata(column * (len(order) + 1) + order) - codes.indptr[column]
+    silent = codes.shape[0] - np.diff(codes.indptr)[column]
+    # Ranks less the rank that all zeros share: still sparse, and a constant cancels against centred labels.
+    ranks = sparse.csc_array((among_firings + (silent - 1) / 2, codes.indices, codes.indptr), codes.shape)
+    positives = labels.sum(axis=0)
+    return 0.5 + ranks.T @ (labels - labels.mean(axis=0)) / (positives * (len(labels) - positives))
+
+
+def auc_interval(auc: float, positives: int, negatives: int) -> tuple[float, float]:
+    """Newcombe's 95% score interval. A bootstrap would give three perfect texts an interval of no width."""
+
+    def excess(value: float) -> float:
+        shape = (1 - value) / (2 - value) + value / (1 + value)
+        variance = value * (1 - value) * (1 + ((positives + negatives) / 2 - 1) * shape) / (positives * negatives)
+        return abs(auc - value) - 1.96 * variance**0.5
+
+    inside = min(max(auc, 1e-9), 1 - 1e-9)
+    low, high = (brentq(excess, inside, end) if abs(auc - end) > 1e-9 else end for end in (0.0, 1.0))
+    return low, high
+
+
+def probe(codes: sparse.csr_array, labels: np.ndarray, choosing: np.ndarray, rng: np.random.Generator) -> Probe:
+    """Codes are [texts, features]; `labels` and `choosing` are masks [texts]."""
+    # A feature that is silent on the choosing half would win whenever all the others point the wrong way.
+    tried = np.unique(codes[choosing].indices)
+    tried = tried if len(tried) else np.zeros(1, np.int64)
+    halves = []
+    for half in (choosing, ~choosing):
+        shuffled = rng.permuted(np.repeat(labels[half, None], SHUFFLES, axis=1), axis=0)
+        halves.append(aucs(codes[half][:, tried].tocsc(), np.column_stack([labels[half], shuffled])))
+    best = halves[0].argmax(axis=0)
+    auc, *chance = halves[1][best, np.arange(len(best))].clip(0, 1)
+    interval = auc_interval(auc, labels[~choosing].sum(), (~labels[~choosing]).sum())
+    return Probe(int(tried[best[0]]), auc, *interval, float(np.mean(chance)), float(np.quantile(chance, 0.95)))
+
+
+def held_out_auc(scores: np.ndarray, labels: np.ndarray, choosing: np.ndarray) -> float:
+    return auroc(scores[~choosing & ~labels], scores[~choosing & labels])
+
+
+def linear_ceiling(vectors: np.ndarray, labels: np.ndarray, choosing: np.ndarray) -> float:
+    """The held-out AUC of a logistic regression on the raw vectors [texts, d]."""
+    from sklearn.linear_model import LogisticRegression
+
+    x = vectors - vectors[choosing].mean(axis=0)
+    x /= np.median(np.linalg.norm(x[choosing], axis=1)) or 1.0
+    fitted = LogisticRegression(C=10, class_weight="balanced", max_iter=500).fit(x[choosing], labels[choosing])
+    return held_out_auc(fitted.decision_function(x), labels, choosing)

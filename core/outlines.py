@@ -1,0 +1,12 @@
+"""Which points an outline holds."""
+
+import numpy as np
+
+
+def encloses(corners: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """For a closed outline [corners, 2] and points [n, 2]: does a ray to the right cross it an odd number of times?"""
+    inside, (x, y) = np.zeros(len(points), bool), points.T
+    for (x1, y1), (x2, y2) in zip(corners, np.roll(corners, 1, axis=0), strict=True):
+        if y1 != y2:
+            inside ^= ((y1 > y) != (y2 > y)) & (x < x1 + (y - y1) * (x2 - x1) / (y2 - y1))
+    return inside

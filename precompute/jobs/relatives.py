@@ -1,0 +1,48 @@
+"""A feature's relatives outside the matches: its nearest in another dictionary, and its company in its own."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from cognates.core.atomicity.company import company
+from cognates.core.matching.candidates import nearest
+from cognates.precompute.jobs.index import Subject
+from cognates.precompute.jobs.job import FLOPS, Job, Work
+from cognates.precompute.store.schemas import Rows, rows
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours(Job):
+    """For two dictionaries of one space that no matcher compares."""
+
+    a: Subject
+    b: Subject
+
+    @property
+    def label(self) -> str:
+        return f"Find the nearest features of {self.a.name} and {self.b.name}"
+
+    @property
+    def seconds(self) -> float:
+        return 0.1 + 4 * self.a.weights.width * self.b.weights.width * self.a.weights.dimension / FLOPS
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        sides = [(subject.name, subject.live_features(work)) for subject in (self.a, self.b)]
+        for (source, one), (target, other) in (sides, sides[::-1]):
+            feature, partner, cosine = nearest(one, other, 1, device=work.device)
+            yield rows("neighbours", source=source, target=target, feature=feature, partner=partner, cosine=cosine)
+
+
+@dataclass(frozen=True, eq=False)
+class Cofiring(Job):
+    subject: Subject
+
+    @property
+    def label(self) -> str:
+        return f"Find the features of {self.subject.name} that fire together"
+
+    @property
+    def seconds(self) -> float:
+        return 0.3 + self.subject.weights.width**2 / 5e7
+
+    def run(self, work: Work) -> Iterable[Rows]:
+        yield rows("cofiring", dictionary=self.subject.name, **company(self.subject.features(work))._asdict())
