@@ -28,7 +28,9 @@ browser: $(INSTALLED)
 	{ [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null && apt-get update -qq && apt-get install -y -qq chromium; } || \
 	$(BIN)/playwright install chromium
 
-$(INSTALLED): pyproject.toml
+# The tests read checkpoints that sparsify and dictionary_learning write. Their own pins would replace our packages.
+$(INSTALLED): pyproject.toml Makefile
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-deps eai-sparsify==1.3.3 dictionary-learning==0.1.0 natsort schedulefree
 	touch $@

@@ -18,6 +18,7 @@ from torch import Tensor
 from cognates.core.errors import InputError
 
 Normalisation = Literal["none", "layer_norm", "constant_norm_rescale"]
+BARE = "directions"  # the architecture of a decoder that came without its encoder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +44,45 @@ class Dictionary:
     context: int | None = None
     seed: int | None = None
 
+    @staticmethod
+    def of(
+        decoder: Tensor,
+        encoder: Tensor,
+        encoder_bias: Tensor,
+        decoder_bias: Tensor,
+        subtracts_bias: bool = True,
+        threshold: Tensor | None = None,
+        **settings: Any,
+    ) -> Dictionary:
+        """From weights as they were trained, both matrices [m, d]. One threshold may stand for all."""
+        norms, zeros = decoder.norm(dim=1), torch.zeros_like(encoder_bias)
+        return Dictionary(
+            directions=torch.div(decoder, norms.clamp(min=1e-30)[:, None], out=decoder.new_empty(decoder.shape)),
+            encoder=encoder,
+            encoder_bias=encoder_bias,
+            input_bias=decoder_bias * subtracts_bias,
+            decoder_bias=decoder_bias,
+            threshold=zeros if threshold is None else zeros + threshold,
+            gain=norms,
+            offset=zeros,
+            **settings,
+        )
+
+    def gated(self, log_scale: Tensor, bias: Tensor) -> Dictionary:
+        """With this encoder as the gate, and magnitudes from its rows rescaled and their own bias. Both are [m]."""
+        scale = log_scale.exp()
+        return replace(self, gain=self.gain * scale, offset=self.gain * (bias - scale * self.encoder_bias))
+
+    def scaled(self, scale: float) -> Dictionary:
+        """For the model's own stream, if this one was trained on the stream times `scale`."""
+        names = ("encoder_bias", "input_bias", "decoder_bias", "threshold", "offset")
+        return replace(self, **{name: getattr(self, name) / scale for name in names})
+
+    def subset(self, features: Tensor) -> Dictionary:
+        """Only these features. With a `k`, they then compete with fewer rivals."""
+        names = ("directions", "encoder", "encoder_bias", "threshold", "gain", "offset")
+        return replace(self, **{name: getattr(self, name)[features] for name in names})
+
     def __repr__(self) -> str:
         return f"Dictionary({self.architecture}, width={self.width}, model={self.model}, hook={self.hook})"
 
@@ -59,13 +99,19 @@ class Dictionary:
         moved: dict[str, Any] = {name: v.to(device) for name, v in values.items() if isinstance(v, Tensor)}
         return replace(self, **moved)
 
+    def preactivations(self, x: Tensor) -> Tensor:
+        """[..., d] to [..., m], before any latent is selected."""
+        if self.architecture == BARE:
+            raise InputError("Bare directions have no encoder. Load the whole checkpoint to encode with it.")
+        if self.normalisation != "none":
+            shift, scale = self._statistics(x)
+            x = (x - shift) / (scale + (1e-5 if self.normalisation == "layer_norm" else 0))
+        return torch.nn.functional.linear(x - self.input_bias, self.encoder, self.encoder_bias)
+
     def encode(self, x: Tensor) -> Tensor:
         """[..., d] to activations [..., m]. `x` is what the checkpoint's own library would be given."""
         x = torch.as_tensor(x).to(self.encoder)
-        shift, scale = self._statistics(x)
-        if self.normalisation != "none":
-            x = (x - shift) / (scale + (1e-5 if self.normalisation == "layer_norm" else 0))
-        pre = torch.nn.functional.linear(x - self.input_bias, self.encoder, self.encoder_bias)
+        pre, (_, scale) = self.preactivations(x), self._statistics(x)
         selected = pre > self.threshold
         if self.k is not None:
             winners = pre.topk(self.k, sorted=False).indices

@@ -14,7 +14,8 @@ BLOCK_CELLS = 1 << 22  # tokens times features held densely at one time
 OUTLIER_NORM = 5.0  # times the median norm
 
 
-def _blocks(dictionary: Dictionary, rows: np.ndarray) -> Iterator[Tensor]:
+def blocks(dictionary: Dictionary, rows: np.ndarray) -> Iterator[Tensor]:
+    """The rows as the dictionary sees them, few enough at a time for dense activations."""
     size = max(64, BLOCK_CELLS // dictionary.width)
     for start in range(0, len(rows), size):
         yield dictionary.view(torch.tensor(rows[start : start + size]).to(dictionary.encoder))
@@ -23,7 +24,7 @@ def _blocks(dictionary: Dictionary, rows: np.ndarray) -> Iterator[Tensor]:
 def encode_sparse(dictionary: Dictionary, rows: np.ndarray) -> sparse.csc_array:
     """The model's stream [tokens, d] to activations [tokens, m]."""
     parts = []
-    for x in _blocks(dictionary, rows):
+    for x in blocks(dictionary, rows):
         z = dictionary.encode(x)
         at = z.nonzero(as_tuple=True)
         where = tuple(axis.int().cpu().numpy() for axis in at)
@@ -44,14 +45,14 @@ class Fit(NamedTuple):
 
 def measure_fit(dictionary: Dictionary, rows: np.ndarray) -> Fit:
     """Sums are pooled over all rows and divided once."""
-    norms = torch.cat([x.norm(dim=-1) for x in _blocks(dictionary, rows)])
+    norms = torch.cat([x.norm(dim=-1) for x in blocks(dictionary, rows)])
     limit = OUTLIER_NORM * norms.median()
     # Row 0 is for every token, row 1 for the inliers.
     count, error, power, mass = torch.zeros(4, 2, dtype=torch.float64)
     total = torch.zeros(2, dictionary.dimension, dtype=torch.float64)
     firings = torch.zeros(dictionary.width, dtype=torch.int64)
     cosine = 0.0
-    for x in _blocks(dictionary, rows):
+    for x in blocks(dictionary, rows):
         z = dictionary.encode(x)
         member = torch.stack([torch.ones(len(x)), (x.norm(dim=-1) <= limit).cpu()]).double()
         rebuilt, x = dictionary.decode(z, x).cpu().double(), x.cpu().double()

@@ -1,11 +1,15 @@
 """Comparing checkpoints is a study built from a few arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from cognates.core.errors import InputError
 from cognates.precompute.plan import plan
 from cognates.precompute.runner import run
+from cognates.precompute.sources import sae_lens_format
+from cognates.precompute.sources.checkpoints import find_checkpoints, load_sae
 from cognates.precompute.store.reader import StudyReader, open_study
 from cognates.precompute.study import Study
 from cognates.precompute.study_file import parse_study
@@ -22,8 +26,8 @@ def comparison_study(
     weights_only: bool,
     text_column: str | None = None,
 ) -> Study:
-    if len(saes) < 2:
-        raise InputError(f"A comparison needs at least two SAEs, and got {len(saes)}. Name another.")
+    if len(saes) < 2 and (count := sum(len(find_checkpoints(source)) for source in saes)) < 2:
+        raise InputError(f"A comparison needs at least two SAEs, and got {count}. Name another.")
     text = {"corpus": corpus and str(corpus), "column": text_column, "tokens": tokens}
     settings = {
         "title": "Comparison",
@@ -37,8 +41,17 @@ def comparison_study(
     return parse_study(settings, "The comparison")
 
 
+def _as_source(sae: Any, folder: Path) -> Source:
+    """An SAE in memory is saved, for the study to copy."""
+    if isinstance(sae, str | Path):
+        return sae
+    folder.mkdir()
+    sae_lens_format.write_dictionary(folder, load_sae(sae))
+    return folder
+
+
 def compare(
-    *saes: Source | Sequence[Source],
+    *saes: Any,
     out: Source = "cognates-compare",
     model: Source | None = None,
     hook: str | None = None,
@@ -50,11 +63,15 @@ def compare(
 ) -> StudyReader:
     """`cognates compare` without the dashboard: write a study to `out`, and open it.
 
-    The SAEs may be given one by one or as a list.
+    The SAEs may be given one by one or as a list. Each is a checkpoint's name, an sae-lens SAE or a dictionary
+    from `load_sae`. Those in memory are named by their place: sae1, sae2 and so on.
     """
-    sources = [source for given in saes for source in ([given] if isinstance(given, str | Path) else given)]
-    study = comparison_study(sources, model, hook, corpus, tokens, weights_only, text_column)
-    outcome = run(study, plan(study, Path()), Path(out).expanduser(), device)
+    groups = (given if isinstance(given, Iterable) and not isinstance(given, str) else [given] for given in saes)
+    listed, folder = [sae for group in groups for sae in group], Path(out).expanduser()
+    with TemporaryDirectory() as scratch:
+        sources = [_as_source(sae, Path(scratch, f"sae{place}")) for place, sae in enumerate(listed, 1)]
+        study = comparison_study(sources, model, hook, corpus, tokens, weights_only, text_column)
+        outcome = run(study, plan(study, Path(), out=folder), folder, device)
     if outcome.failures:
         raise outcome.failures[0]
     return open_study(out)

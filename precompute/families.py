@@ -6,26 +6,25 @@ Everything that can be found wrong without running the model is refused here.
 from __future__ import annotations
 
 import logging
-from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from cognates.core.dictionary import Dictionary
+from cognates.core.dictionary import BARE, Dictionary
 from cognates.core.errors import InputError
 from cognates.core.training.trainer import Recipe
+from cognates.precompute.intake import Given, check_same_space, take_in
 from cognates.precompute.jobs.activations import Activations
 from cognates.precompute.jobs.catalogue import Setting
+from cognates.precompute.jobs.check_up import CheckUp
 from cognates.precompute.jobs.index import Index, Subject
 from cognates.precompute.jobs.tokens import Tokens
 from cognates.precompute.jobs.train import Train, training
-from cognates.precompute.jobs.weights import Copy, Weights
-from cognates.precompute.sources import passages, sae_lens_format
-from cognates.precompute.sources.checkpoints import find_checkpoint
+from cognates.precompute.jobs.weights import Weights
+from cognates.precompute.sources import passages
 from cognates.precompute.sources.corpus import BUNDLED, find_corpus
-from cognates.precompute.sources.hashing import digest_files
 from cognates.precompute.sources.hooks import Hook
-from cognates.precompute.sources.models import ModelSource, find_model, full_name
+from cognates.precompute.sources.models import ModelSource, find_model
 from cognates.precompute.sources.passages import HELDOUT, MAIN, TRAIN, TRAIN_SHARE
 from cognates.precompute.study import Dictionaries, Ladder, Study, Training
 
@@ -46,6 +45,7 @@ class Family:
     setting: Setting | None  # None when only weights are compared
     shards: dict[str, Activations]
     recipe: Recipe | None = None  # None for checkpoints
+    checks: tuple[CheckUp, ...] = ()  # of checkpoints, to run before anything else
 
     @property
     def site(self) -> tuple[ModelSource, Hook] | None:
@@ -64,6 +64,8 @@ def setting_of(
     download: bool = True,
 ) -> Setting:
     """Where a checkpoint reads its model. What the user gives comes before what its config says."""
+    if dictionary.architecture == BARE:
+        raise InputError(f"{name} is bare directions, with no encoder to run. Compare it with --weights-only.")
     for what, flag, known in (
         ("model", "--model", model or dictionary.model),
         ("hook", "--hook", hook or dictionary.hook),
@@ -83,38 +85,12 @@ def setting_of(
     return Setting(source, where, dictionary.prepend_bos)
 
 
-def _unique_names(sources: list[str]) -> list[str]:
-    """A folder's name; with its parent's if two collide; numbered if they still do."""
-    paths = [Path(source).absolute() for source in sources]
-    paths = [path.parent if path.is_file() else path.resolve() if path.name == ".." else path for path in paths]
-    uses = Counter(path.name for path in paths)
-    names: list[str] = []
-    for path in paths:
-        name = wanted = path.name if uses[path.name] == 1 else f"{path.parent.name}-{path.name}"
-        number = 1
-        while name in names:
-            number += 1
-            name = f"{wanted}-{number}"
-        names.append(name)
-    return names
-
-
-class _Checkpoint(NamedTuple):
-    member: Member
-    dictionary: Dictionary
-
-
 class _Builder:
     def __init__(self, study: Study, base: Path, download: bool) -> None:
         self.study, self.base, self.download = study, base, download
-        sources = [self._beside(path) for block in study.dictionaries for path in block.paths or ()]
-        loaded = [self._checkpoint(*named) for named in zip(_unique_names(sources), sources, strict=True)]
-        self.checkpoints = iter(loaded)
-        for content, count in Counter(c.member.weights.key for c in loaded).items():
-            if count > 1:
-                names = " and ".join(c.member.name for c in loaded if c.member.weights.key == content)
-                log.warning(f"{names} are the same checkpoint, so they will agree perfectly.")
-        trained_on = [c.dictionary.context for c in loaded if (c.dictionary.context or 0) >= 4]
+        given = take_in([block.paths for block in study.dictionaries if block.paths], base)
+        self.given = iter(given)
+        trained_on = [one.outline.context for block in given for one in block if (one.outline.context or 0) >= 4]
         self.context = study.text.context or min([DEFAULT_CONTEXT, *filter(None, trained_on)])
         if not study.weights_only:
             self.corpus = find_corpus(study.text.corpus, base, study.text.column)
@@ -128,15 +104,6 @@ class _Builder:
         """A path is relative to the study file. Anything else is a hub name."""
         path = self.base / Path(source).expanduser()
         return str(path) if path.exists() else source
-
-    @staticmethod
-    def _checkpoint(name: str, source: str) -> _Checkpoint:
-        folder = find_checkpoint(source)
-        dictionary = sae_lens_format.read(folder)
-        if not dictionary.directions.any():
-            raise InputError(f"The decoder of {folder} is all zeros. Use a trained checkpoint.")
-        content = digest_files(folder / file for file in (sae_lens_format.CONFIG, sae_lens_format.WEIGHTS))
-        return _Checkpoint(Member(name, Copy(dictionary.width, dictionary.dimension, content, folder)), dictionary)
 
     def _activations(self, setting: Setting, part: str, count: int) -> Activations:
         model = setting.model
@@ -180,46 +147,40 @@ class _Builder:
 
     def loaded(self, block: Dictionaries) -> list[Family]:
         """One family for each model and hook among the checkpoints."""
-        checkpoints = [next(self.checkpoints) for _ in block.paths or ()]
+        given = next(self.given)
         if self.study.weights_only:
-            _check_same_space(checkpoints)
-            return [Family(block.name, block.name, tuple(c.member for c in checkpoints), None, {})]
-        model = block.model and self._beside(block.model)
-        groups: dict[tuple[ModelSource, Hook], list[tuple[Member, Setting]]] = {}
-        for member, dictionary in checkpoints:
-            setting = setting_of(member.name, dictionary, model, block.hook, block.revision, self.download)
-            groups.setdefault((setting.model, setting.hook), []).append((member, setting))
+            check_same_space(given)
+            return [Family(block.name, block.name, tuple(Member(one.name, one.copy) for one in given), None, {})]
+        groups: dict[tuple[ModelSource, Hook], list[tuple[Given, Setting]]] = {}
+        for one in given:
+            # What is said of one SAE comes before what is said of all.
+            own = one.copy.checkpoint.corrections
+            model, hook = own.model or block.model, None if own.hook else block.hook
+            setting = setting_of(
+                one.name, one.outline, model and self._beside(model), hook, block.revision, self.download
+            )
+            groups.setdefault((setting.model, setting.hook), []).append((one, setting))
         families = []
         for group in groups.values():
-            members, settings = zip(*group, strict=True)
-            setting = settings[0]
-            if block.prepend_bos is not None:
-                setting = replace(setting, prepend_bos=block.prepend_bos)
-            elif len(set(settings)) > 1:
-                log.warning(
-                    f"These SAEs disagree on prepend_bos. Using {setting.prepend_bos}, as {members[0].name} does."
-                )
+            saes = [one for one, _ in group]
+            setting = replace(group[0][1], prepend_bos=_prepend_bos(saes, block))
+            shards = self._shards(setting, block)
+            members = tuple(Member(one.name, one.copy) for one in saes)
+            checks = tuple(CheckUp(one.name, one.copy, setting, shards[MAIN].tokens) for one in saes)
             name = block.name if len(groups) == 1 else f"{block.name} ({members[0].name})"
-            families.append(Family(name, block.name, members, setting, self._shards(setting, block)))
+            families.append(Family(name, block.name, members, setting, shards, checks=checks))
         return families
 
 
-def _check_same_space(checkpoints: list[_Checkpoint]) -> None:
-    def space(dictionary: Dictionary) -> str:
-        return f"{full_name(dictionary.model or 'an unnamed model')} at {dictionary.hook or 'an unnamed hook'}"
-
-    (first, _), a = checkpoints[0]
-    for (other, _), b in checkpoints[1:]:
-        if a.dimension != b.dimension:
-            raise InputError(
-                f"{other} is for {space(b)} (dimension {b.dimension}), but {first} is for {space(a)} (dimension "
-                f"{a.dimension}), so their directions cannot be compared. Drop --weights-only to "
-                "match them by activations."
-            )
-        if a.hook and b.hook and space(a) != space(b):
-            log.warning(
-                f"{first} is for {space(a)} and {other} for {space(b)}: their directions may not be comparable."
-            )
+def _prepend_bos(saes: list[Given], block: Dictionaries) -> bool:
+    """A family reads one text. A correction to an SAE decides, then the block, then the first SAE's config."""
+    corrected = [one for one in saes if one.copy.checkpoint.corrections.prepend_bos is not None]
+    if not corrected and block.prepend_bos is not None:
+        return block.prepend_bos
+    first = (corrected or saes)[0]
+    if any(one.outline.prepend_bos != first.outline.prepend_bos for one in saes):
+        log.warning(f"These SAEs disagree on prepend_bos. Using {first.outline.prepend_bos}, as {first.name} does.")
+    return first.outline.prepend_bos
 
 
 def families_of(study: Study, base: Path, download: bool = True) -> tuple[list[Family], list[Family]]:

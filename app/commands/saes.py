@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 import json
-from typing import Annotated
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cognates.app.commands.options import (
-    Device,
-    HookName,
-    Json,
-    Model,
-    Sae,
-)
+from cognates.app.commands.options import Corpus, Device, Folder, HookName, Json, Model, Sae, TextColumn
 from cognates.app.commands.terminal import say
+from cognates.core.errors import InputError
+
+if TYPE_CHECKING:
+    from cognates.core.encoding import Fit
+
+_SETTINGS = (
+    "architecture",
+    "width",
+    "dimension",
+    "k",
+    "model",
+    "revision",
+    "hook",
+    "prepend_bos",
+    "centred",
+    "normalisation",
+)
+_FIGURES = ("l0", "explained_variance", "explained_variance_inliers", "dead_share")
 
 
 def substitute(
@@ -28,7 +42,12 @@ def substitute(
     hook: HookName = None,
     device: Device = None,
 ) -> None:
-    """Swap one feature for another wherever it fires in a text."""
+    """Swap one feature for another wherever it fires in a text.
+
+    \b
+    Example:
+      cognates substitute runs/seed0 runs/seed1 --a 17 --b 402 --text "The Senate passed the bill."
+    """
     from cognates.app.summary import live_report
     from cognates.precompute import load_sae
     from cognates.precompute.live import LiveTest
@@ -44,25 +63,65 @@ def substitute(
     print(json.dumps(fields, indent=1) if as_json else live_report(result))
 
 
-def inspect(sae: Sae, as_json: Json = False) -> None:
-    """Show how an SAE is read: its architecture, sizes, model and hook."""
-    from cognates.precompute import load_sae
+def inspect(
+    sae: Sae,
+    as_json: Json = False,
+    model: Model = None,
+    hook: HookName = None,
+    corpus: Corpus = None,
+    text_column: TextColumn = None,
+    weights_only: Annotated[bool, typer.Option("--weights-only", help="Skip the model and the health check.")] = False,
+    device: Device = None,
+) -> None:
+    """Show how an SAE is read, and check its health on a little text.
 
-    dictionary = load_sae(sae)
-    names = [
-        "architecture",
-        "width",
-        "dimension",
-        "k",
-        "model",
-        "revision",
-        "hook",
-        "prepend_bos",
-        "centred",
-        "normalisation",
-    ]
-    fields = {"format": "sae_lens"} | {name: getattr(dictionary, name) for name in names}
-    print(json.dumps(fields, indent=1) if as_json else "\n".join(f"{key:14}{value!r}" for key, value in fields.items()))
+    \b
+    Example:
+      cognates inspect runs/seed0 --hook blocks.2.hook_resid_post
+    """
+    from cognates.precompute import inspection
+
+    found = inspection.inspect(sae, model, hook, corpus, text_column, device, weights_only)
+    health = found.health
+    fields = {"format": found.format} | {name: getattr(found.dictionary, name) for name in _SETTINGS}
+    measured = {"tokens": health and health.tokens} | _figures(health and health.fit)
+    if as_json:
+        cure = (
+            {"sae": found.cured_source, **health.cure.given, **_figures(health.cured)}
+            if health and health.cure
+            else None
+        )
+        verdict = {"healthy": health and health.symptom is None, "cure": cure, "notes": found.notes}
+        print(json.dumps(fields | measured | verdict, indent=1))
+    else:
+        for key, value in (fields | (measured if health else {})).items():
+            print(f"{key:28}{round(value, 3) if isinstance(value, float) else value!r}")
+    for note in found.notes:
+        say(f"Note: {note}")
+    if health and not health.fit.l0 and not health.cure:
+        raise InputError(f"Every feature of {sae} is dead on this text. Check its weights, model and hook.")
 
 
-COMMANDS = (substitute, inspect)
+def _figures(fit: Fit | None) -> dict[str, float | None]:
+    """Named as in the quality table."""
+    values = {name: getattr(fit, name, math.nan) for name in _FIGURES}
+    return {name: value if math.isfinite(value) else None for name, value in values.items()}
+
+
+def export(
+    folder: Folder,
+    dictionary: Annotated[str, typer.Argument(help="A dictionary's name in the study.")],
+    out: Annotated[Path, typer.Option(help="A new or empty folder for the SAE.")],
+) -> None:
+    """Write a dictionary's reproducible features as a smaller SAE that sae-lens loads.
+
+    \b
+    Example:
+      cognates export cognates-compare seed0 --out reliable-sae
+    """
+    from cognates.precompute import export_reproducible, open_study
+
+    print(export_reproducible(open_study(folder), dictionary, out).summary)
+
+
+COMMANDS = (substitute, inspect, export)

@@ -1,13 +1,20 @@
 """A dictionary in the study's folder, and the copying of a user's into it."""
 
+from __future__ import annotations
+
+import hashlib
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from torch import Tensor
+
 from cognates.core.dictionary import Dictionary
 from cognates.precompute.jobs.job import Job, Work
 from cognates.precompute.sources import sae_lens_format
+from cognates.precompute.sources.checkpoints import Checkpoint, Loaded
+from cognates.precompute.sources.hashing import digest_files
 from cognates.precompute.sources.sae_lens_format import CONFIG, WEIGHTS
 from cognates.precompute.store.schemas import Rows
 
@@ -29,16 +36,39 @@ class Weights(Job):
 
 @dataclass(frozen=True, eq=False)
 class Copy(Weights):
-    """A user's checkpoint, copied so that the study can be moved."""
+    """A user's checkpoint, copied so that the study can be moved, and converted unless it is SAELens's."""
 
     content: str
-    path: Path = field(compare=False)
+    checkpoint: Checkpoint = field(compare=False)
+    files: tuple[Path, ...] = field(compare=False)  # its config and weights, if they can be copied as they are
+
+    @staticmethod
+    def of(checkpoint: Checkpoint, loaded: Loaded) -> Copy:
+        dictionary, file = loaded.dictionary, checkpoint.file
+        files = (file.with_name(CONFIG), file) if file and loaded.verbatim else ()
+        content = digest_files(files) if files else _digest(dictionary)
+        return Copy(dictionary.width, dictionary.dimension, content, checkpoint, files)
 
     @property
     def label(self) -> str:
-        return f"Copy {self.path.name}"
+        return f"Copy {self.checkpoint.name}"
 
     def run(self, work: Work) -> Iterable[Rows]:
-        for name in (CONFIG, WEIGHTS):
-            shutil.copyfile(self.path / name, work.out / name)
+        if self.files:
+            for file, name in zip(self.files, (CONFIG, WEIGHTS), strict=True):
+                shutil.copyfile(file, work.out / name)
+        else:
+            sae_lens_format.write_dictionary(work.out, self.checkpoint.load().dictionary)
         return ()
+
+
+def _digest(dictionary: Dictionary) -> str:
+    """Of what was read and not of the files, since a folder's name or a run's config can change the reading."""
+    total = hashlib.sha256()
+    for value in vars(dictionary).values():
+        if isinstance(value, Tensor):
+            for block in value.split(4096):  # so that a transposed matrix is never copied whole
+                total.update(block.contiguous().numpy().data)
+        else:
+            total.update(repr(value).encode())
+    return total.hexdigest()

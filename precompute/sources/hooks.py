@@ -14,6 +14,8 @@ _SPELLINGS = {f"hook_{kind}": kind for kind in KINDS} | {
     "attn.hook_out": "attn_out",
     "mlp.hook_out": "mlp_out",
 }
+# transformers' modules, by which sparsify names what it reads: always the module's output.
+_MODULE = re.compile(r"(?:\w+\.)*(?:layers|h)\.(\d+)(?:\.(mlp|attention|self_attn|attn))?")
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,16 @@ class Hook:
     kind: str
 
     @staticmethod
+    def of_module(name: str) -> Hook | None:
+        """The output of a module such as layers.3 or h.3.mlp, or None for one that is no hook of ours."""
+        found = _MODULE.fullmatch(name)
+        return Hook(int(found[1]), {None: "resid_post", "mlp": "mlp_out"}.get(found[2], "attn_out")) if found else None
+
+    @staticmethod
     def parse(name: str) -> Hook:
         """Names of one tensor give one hook: the stream before a block is the stream after the last."""
+        if module := Hook.of_module(name):
+            return module
         found = re.fullmatch(r"blocks\.(\d+)\.(.+)", name)
         if not found or found[2] not in _SPELLINGS:
             raise InputError(

@@ -4,24 +4,36 @@ import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import list_repo_files, snapshot_download
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
 
 from cognates.core.errors import InputError
+
+
+def cached(repository: str, revision: str | None, patterns: Sequence[str]) -> Path | None:
+    """The repository's folder in the cache, which may hold only some of its files."""
+    try:
+        return Path(
+            snapshot_download(repository, revision=revision, allow_patterns=list(patterns), local_files_only=True)
+        )
+    except (OSError, ValueError):
+        return None
+
+
+def listing(repository: str) -> list[str] | None:
+    """The repository's files, or None if the hub will not say."""
+    try:
+        return list_repo_files(repository)
+    except Exception:  # the HTTP client's errors share no base with the hub's
+        return None
 
 
 def fetch(
     repository: str, revision: str | None, choices: Sequence[Sequence[str]], complete: Callable[[Path], bool], cure: str
 ) -> Path:
     """The repository's folder in the cache. Each choice of file patterns is tried until it is complete."""
-    try:
-        folder = Path(
-            snapshot_download(repository, revision=revision, allow_patterns=list(choices[0]), local_files_only=True)
-        )
-        if complete(folder):
-            return folder
-    except (OSError, ValueError):
-        pass  # not cached yet
+    if (folder := cached(repository, revision, choices[0])) and complete(folder):
+        return folder
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         for patterns in choices:

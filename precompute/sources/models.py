@@ -58,6 +58,11 @@ def full_name(name: str) -> str:
     return name
 
 
+def adds_bos(name: str | None) -> bool:
+    """Whether this model's tokenizer starts a text with BOS unasked, as far as its name tells."""
+    return bool(re.search(r"gemma|llama|mi[sx]tral|\bopt-", name or "", re.IGNORECASE))
+
+
 def _weights(folder: Path) -> list[Path]:
     files = sorted(folder.glob("model*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
     shards = re.search(r"-of-(\d+)\.", files[0].name) if files else None

@@ -1,25 +1,24 @@
-"""SAELens checkpoints, read and written without importing sae-lens, which takes seconds."""
+"""SAELens checkpoints, as a study keeps its dictionaries: read and written without sae-lens, a slow import."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor
 
 from cognates.core.dictionary import Dictionary, Normalisation
 from cognates.core.errors import InputError
+from cognates.precompute.sources.config_files import Config, read_config
+from cognates.precompute.sources.weight_files import WeightFile
 
 CONFIG, WEIGHTS = "cfg.json", "sae_weights.safetensors"
-_TENSORS = {
-    "standard": ("b_enc",),
-    "topk": ("b_enc",),
-    "jumprelu": ("b_enc", "threshold"),
-    "gated": ("b_gate", "b_mag", "r_mag"),
-}
+_BATCHED = ("batchtopk", "matryoshka_batchtopk")  # only training checkpoints have these
+_ARCHITECTURES = ("standard", "topk", "jumprelu", "gated", *_BATCHED)
 _OUR_NAMES = {"standard": "relu", "matryoshka_batchtopk": "matryoshka"}
+_THEIR_NAMES = {ours: theirs for theirs, ours in _OUR_NAMES.items()}
 _OLD_KEYS = {"hook_point": "hook_name", "activation_fn_str": "activation_fn"}
 # sae-lens folds these into the weights when training ends, and ignores them afterwards.
 _FOLDED = (None, False, True, "expected_average_only_in", "covariance_whitening")
@@ -35,110 +34,114 @@ def write(folder: Path, config: dict[str, Any], tensors: dict[str, Tensor]) -> N
     save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, folder / WEIGHTS)
 
 
-def _read_config(path: Path) -> dict[str, Any]:
-    """Old and new configs as one flat mapping."""
-    try:
-        stored = json.loads(path.read_bytes())
-        config = {_OLD_KEYS.get(key, key): value for key, value in stored.items()} | (stored.get("metadata") or {})
-        if config.get("activation_fn") == "topk":
-            config |= {"architecture": "topk", "k": (config.get("activation_fn_kwargs") or {}).get("k")}
-    except (ValueError, AttributeError, TypeError) as error:
-        raise InputError(f"{path} is not an SAELens config: {error}. Save or copy the SAE again.") from error
-    texts = ("architecture", "training_architecture", "model_name", "hook_name")
-    kinds = dict.fromkeys(texts, str) | dict.fromkeys(("k", "context_size", "seed"), int)
-    for key, kind in (kinds | {"model_from_pretrained_kwargs": dict}).items():
-        if not isinstance(config.get(key), kind | None):
-            raise InputError(f"{path} has {key} = {config[key]!r}, which is no {kind.__name__}. Correct it.")
-    return config
+def write_dictionary(folder: Path, dictionary: Dictionary) -> None:
+    """As a checkpoint that selects the same latents, and adds the same vectors to the stream."""
+    d = dictionary
+    subtracts = torch.equal(d.input_bias, d.decoder_bias)
+    bias = d.encoder_bias if subtracts else d.encoder_bias - d.encoder @ d.input_bias
+    config: dict[str, Any] = {"architecture": "standard"}
+    vectors = {"b_enc": bias}
+    if d.k is not None:
+        config = {"architecture": "topk", "k": d.k, "rescale_acts_by_decoder_norm": False}
+    elif d.offset.any():
+        config = {"architecture": "gated"}
+        vectors = {"b_gate": bias, "b_mag": bias + d.offset / d.gain.clamp(min=1e-30), "r_mag": torch.zeros(d.width)}
+    elif d.threshold.any():
+        config = {"architecture": "jumprelu"}
+        vectors["threshold"] = d.threshold
+    loading = {"revision": d.revision, "center_writing_weights": d.centred}
+    metadata = {
+        "model_name": d.model,
+        "model_from_pretrained_kwargs": {key: value for key, value in loading.items() if value},
+        "hook_name": d.hook,
+        "prepend_bos": d.prepend_bos,
+        "context_size": d.context,
+        "training_architecture": _THEIR_NAMES.get(d.architecture, d.architecture),
+        "seed": d.seed,
+    }
+    config |= {"apply_b_dec_to_input": subtracts, "normalize_activations": d.normalisation, "metadata": metadata}
+    # Cloned because safetensors refuses tensors that share memory.
+    tensors = {name: vector.clone() for name, vector in (vectors | {"b_dec": d.decoder_bias}).items()}
+    write(folder, config, tensors | {"W_enc": d.encoder.T, "W_dec": d.directions * d.gain[:, None]})
 
 
-def _read_tensors(path: Path, names: tuple[str, ...], config: dict[str, Any]) -> dict[str, Tensor]:
-    try:
-        tensors = {name: tensor.float() for name, tensor in load_file(path).items()}
-    except SafetensorError as error:
-        with path.open("rb") as file:
-            if file.read(24).startswith(b"version https://git-lfs"):
-                raise InputError(f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull`.") from error
-        raise InputError(f"{path} is damaged or cut short ({error}). Copy or download it again.") from error
-    m, d = config.get("d_sae"), config.get("d_in")
-    if m is None and "W_dec" in tensors:  # older configs give an expansion factor instead
-        m = len(tensors["W_dec"])
-    shapes = {"W_enc": (d, m), "W_dec": (m, d), "b_dec": (d,)} | dict.fromkeys(names, (m,))
-    shapes |= {name: (m,) for name in ("scaling_factor", "finetuning_scaling_factor") if name in tensors}
-    for name, shape in shapes.items():
-        found = tuple(tensors[name].shape) if name in tensors else "no such tensor"
-        if found != shape:
-            raise InputError(
-                f"{path} disagrees with its {CONFIG}, which needs {name} of shape {shape}: found {found}. "
-                "Check that both files come from the same SAE."
-            )
-        if not tensors[name].isfinite().all():
-            raise InputError(
-                f"{path} has NaN or infinite values in {name}. Use a checkpoint from before training diverged."
-            )
-    if unknown := sorted(tensors.keys() - shapes.keys()):
+def config_in(folder: Path) -> Config:
+    if not (folder / CONFIG).is_file():
         raise InputError(
-            f"{path} holds {', '.join(unknown)}, which the architecture in its {CONFIG} does not have. "
-            "Correct the architecture, or save a training checkpoint with save_inference_model."
+            f"{folder} is not an SAELens checkpoint: it has no {CONFIG}, without which TopK cannot be told from "
+            f"ReLU. Put the SAE's {CONFIG} beside its weights."
         )
-    return tensors
+    return read_config(folder / CONFIG, "an SAELens config")
+
+
+def _flattened(stored: Config) -> Config:
+    """Old and new configs as one mapping."""
+    values = {_OLD_KEYS.get(key, key): value for key, value in stored.values.items()}
+    values |= stored.section("metadata").values
+    if values.get("activation_fn") == "topk":
+        values |= {"architecture": "topk", "k": stored.section("activation_fn_kwargs").values.get("k")}
+    if values.get("is_transcoder"):
+        values["architecture"] = "transcoder"
+    if values.get("normalize_activations") in _FOLDED:
+        values["normalize_activations"] = "none"
+    return Config(stored.origin, values)
+
+
+def _one_of(config: Config, key: str, what: str, known: tuple[str, ...]) -> str:
+    """The first known value is the default."""
+    value = config.get(key, str) or known[0]
+    if value not in known:
+        raise config.unsupported(f"the {what} '{value}'", f"Use an SAE with one of: {', '.join(known)}.")
+    return value
+
+
+def _threshold(file: WeightFile, architecture: str, width: int) -> Tensor | None:
+    if architecture in _BATCHED:
+        return file.take("topk_threshold")
+    if architecture != "jumprelu":
+        return None
+    return file.take("log_threshold", width).exp() if file.has("log_threshold") else file.take("threshold", width)
+
+
+def assemble(stored: Config, file: WeightFile) -> Dictionary:
+    config = _flattened(stored)
+    architecture = _one_of(config, "architecture", "architecture", _ARCHITECTURES)
+    _one_of(config, "activation_fn", "activation function", ("relu", "topk"))
+    m, d = file.shape("W_dec")
+    file.agree(config, d_sae=m, d_in=d)
+    loading = config.section("model_from_pretrained_kwargs")
+    step = loading.get("checkpoint_value", int)  # transformer-lens names a Pythia checkpoint by its step
+    trained_as = config.get("training_architecture", str) or architecture
+    sae = Dictionary.of(
+        decoder=file.take("W_dec", m, d),
+        encoder=file.take("W_enc", d, m).T,
+        encoder_bias=file.take("b_gate" if architecture == "gated" else "b_enc", m),
+        decoder_bias=file.take("b_dec", d),
+        subtracts_bias=config.get("apply_b_dec_to_input", bool) is not False,
+        threshold=_threshold(file, architecture, m),
+        k=config.top_k("k", m) if architecture == "topk" else None,
+        normalisation=_one_of(config, "normalize_activations", "normalisation", get_args(Normalisation)),
+        architecture=_OUR_NAMES.get(trained_as, trained_as),
+        model=config.get("model_name", str),
+        revision=loading.get("revision", str) or (None if step is None else f"step{step}"),
+        hook=config.get("hook_name", str),
+        prepend_bos=config.get("prepend_bos", bool) is not False,
+        centred=bool(loading.get("center_writing_weights", bool)),
+        context=config.get("context_size", int),
+        seed=config.get("seed", int),
+    )
+    if architecture in ("topk", *_BATCHED) and config.get("rescale_acts_by_decoder_norm", bool):
+        norms = sae.gain
+        sae = replace(
+            sae, encoder=sae.encoder * norms[:, None], encoder_bias=sae.encoder_bias * norms, gain=(norms > 0).float()
+        )
+    for name in filter(file.has, ("scaling_factor", "finetuning_scaling_factor")):
+        sae = replace(sae, gain=sae.gain * file.take(name, m))
+    if architecture == "gated":
+        sae = sae.gated(file.take("r_mag", m), file.take("b_mag", m))
+    file.finish()
+    return sae
 
 
 def read(folder: Path) -> Dictionary:
-    config = _read_config(folder / CONFIG)
-    architecture = config.get("architecture") or "standard"
-    normalisation: Any = config.get("normalize_activations")
-    normalisation = "none" if normalisation in _FOLDED else normalisation
-    for what, value, known in (
-        ("architecture", architecture, tuple(_TENSORS)),
-        ("activation function", config.get("activation_fn") or "relu", ("relu", "topk")),
-        ("normalisation", normalisation, get_args(Normalisation)),
-    ):
-        if value not in known:
-            raise InputError(
-                f"{folder / CONFIG} has the {what} '{value}', which Cognates does not support. "
-                f"Use an SAE with one of: {', '.join(known)}."
-            )
-    tensors = _read_tensors(folder / WEIGHTS, _TENSORS[architecture], config)
-    width = len(tensors["W_dec"])
-    k = config.get("k") if architecture == "topk" else None
-    if architecture == "topk" and not (k and 0 < k <= width):
-        raise InputError(f"{folder / CONFIG} is TopK with k = {k}. Set k between 1 and its width, {width}.")
-
-    norms = tensors["W_dec"].norm(dim=1)
-    encoder, bias = tensors["W_enc"].T.contiguous(), tensors.get("b_enc", tensors.get("b_gate"))
-    assert bias is not None
-    gain = norms * tensors.get("scaling_factor", tensors.get("finetuning_scaling_factor", 1))
-    offset = torch.zeros(width)
-    if architecture == "topk" and config.get("rescale_acts_by_decoder_norm"):
-        encoder, bias, gain = encoder * norms[:, None], bias * norms, (norms > 0).float()
-    if architecture == "gated":
-        magnitude = tensors["r_mag"].exp()
-        gain, offset = gain * magnitude, gain * (tensors["b_mag"] - magnitude * bias)
-    loading = config.get("model_from_pretrained_kwargs") or {}
-    trained_as = config.get("training_architecture") or architecture
-    return Dictionary(
-        directions=tensors["W_dec"] / norms.clamp(min=1e-30)[:, None],
-        encoder=encoder,
-        encoder_bias=bias,
-        input_bias=tensors["b_dec"] * bool(config.get("apply_b_dec_to_input", True)),
-        decoder_bias=tensors["b_dec"],
-        threshold=tensors.get("threshold", torch.zeros(width)),
-        gain=gain,
-        offset=offset,
-        k=k,
-        normalisation=normalisation,
-        architecture=_OUR_NAMES.get(trained_as, trained_as),
-        model=config.get("model_name"),
-        revision=loading.get("revision") or _checkpoint_revision(loading),
-        hook=config.get("hook_name"),
-        prepend_bos=config.get("prepend_bos") is not False,
-        centred=bool(loading.get("center_writing_weights")),
-        context=config.get("context_size"),
-        seed=config.get("seed"),
-    )
-
-
-def _checkpoint_revision(loading: dict[str, Any]) -> str | None:
-    """transformer-lens names a Pythia checkpoint by its step."""
-    return None if loading.get("checkpoint_value") is None else f"step{loading['checkpoint_value']}"
+    return assemble(config_in(folder), WeightFile.open(folder / WEIGHTS))

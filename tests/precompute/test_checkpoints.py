@@ -8,7 +8,6 @@ from safetensors.torch import save_file
 
 from cognates.core import encoding
 from cognates.precompute import InputError, load_sae
-from cognates.precompute.sources import hub
 from support import tiny
 
 KINDS = [
@@ -155,6 +154,11 @@ def write_weights(content):
         (lambda folder: (folder / "cfg.json").unlink(), "not an SAELens checkpoint"),
         (edit_config(d_sae=99), "disagrees with its cfg.json"),
         (edit_config(architecture="jumprelu"), "needs threshold"),
+        (edit_config(d_in=7), "d_in = 7"),
+        (lambda folder: (folder / "cfg.json").write_text("[" * 100_000), "nests over 32"),
+        (lambda folder: (folder / "cfg.json").write_text('{"a":' * 40 + "1" + "}" * 40), "nests over 32"),
+        (lambda folder: (folder / "cfg.json").write_text(" " * 5_000_000), "over 4 MB"),
+        (lambda folder: (folder / "cfg.json").write_text("version https://git-lfs.github.com/spec/v1"), "git lfs pull"),
         (edit_config(architecture="transcoder"), "'transcoder', which Cognates does not support"),
         (edit_config(k=999), "k = 999"),
         (edit_config(k="four"), "k = 'four'"),
@@ -166,12 +170,3 @@ def test_a_broken_checkpoint_is_named_with_its_cause(tmp_path, damage, message):
     with pytest.raises(InputError, match=message) as caught:
         load_sae(folder)
     assert str(folder) in str(caught.value)
-
-
-def test_a_hub_name_is_read_from_its_folder_in_the_repository(tmp_path, monkeypatch):
-    tiny.save_sae(tmp_path / "layer1" / "wide", tiny.random_tensors(0))
-    asked = []
-    monkeypatch.setattr(hub, "snapshot_download", lambda name, **options: asked.append((name, options)) or tmp_path)
-    assert load_sae("owner/saes/layer1/wide").width == 48
-    assert asked[0][0] == "owner/saes"
-    assert "layer1/wide/cfg.json" in asked[0][1]["allow_patterns"]

@@ -1,0 +1,177 @@
+"""Does an SAE fit the stream that it is given? If not, which other reading of it does?
+
+It is measured on a little text. Then one thing at a time is changed (hook, centring, BOS, scale), keeping the
+change that helps most, until none does. The result is only ever advice.
+"""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cognates.core.dictionary import Dictionary
+from cognates.core.encoding import Fit, measure_fit
+from cognates.core.errors import InputError
+from cognates.precompute.jobs.catalogue import Setting
+from cognates.precompute.sources import passages
+from cognates.precompute.sources.checkpoints import Checkpoint
+from cognates.precompute.sources.corpus import Corpus
+from cognates.precompute.sources.corrections import Corrections
+from cognates.precompute.sources.hooks import KINDS, Hook
+from cognates.precompute.sources.language_model import LanguageModel, first_token, special_tokens
+
+TOKENS, TRIAL_TOKENS = 2048, 512
+LOWEST_VARIANCE = 0.5  # explained, below which an SAE looks misread
+LEAST_GAIN = 0.2  # the share of the unexplained variance that a change must remove to be named
+MOST_CHANGES = 4
+_CAUSES = {"hook": "the hook", "centred": "centring", "prepend_bos": "BOS", "scale": "the scale of the activations"}
+
+
+class Reading(NamedTuple):
+    hook: Hook
+    prepend_bos: bool
+    centred: bool
+    scale: float = 1.0
+
+
+class Health(NamedTuple):
+    fit: Fit
+    tokens: int
+    symptom: str | None  # what looks wrong
+    cure: Corrections | None
+    cured: Fit | None
+
+
+def sample_tokens(corpus: Corpus, model: LanguageModel) -> np.ndarray:
+    """Passages from all over the corpus, joined as a study joins them."""
+    texts = passages.sample(corpus, passages.TRAIN, 1.0, TOKENS)
+    return np.array(model.tokenizer.encode("\n".join(texts), add_special_tokens=False)[:TOKENS], np.int64)
+
+
+def _variance(fit: Fit) -> float:
+    """Without the few huge rows, which would decide it alone."""
+    return float(np.nan_to_num(fit.explained_variance_inliers, nan=-1e9, neginf=-1e9))
+
+
+def _symptom(dictionary: Dictionary, fit: Fit) -> str | None:
+    if fit.l0 == 0:
+        return "no feature fires"
+    if fit.l0 > dictionary.dimension:
+        return "more features fire on a token than the stream has dimensions"
+    return "it explains little of the variance" if _variance(fit) < LOWEST_VARIANCE else None
+
+
+class _Trials:
+    """One dictionary on one text, read in different ways."""
+
+    def __init__(self, dictionary: Dictionary, model: LanguageModel, ids: np.ndarray, context: int) -> None:
+        self.dictionary, self.model, self.ids = dictionary, model, ids
+        self.context = min(context, model.source.longest, len(ids))
+        self._rows: dict[tuple[Hook, bool], np.ndarray] = {}
+
+    def rows(self, reading: Reading) -> np.ndarray:
+        """[tokens, d], at the positions that a study counts."""
+        key = reading.hook, reading.prepend_bos
+        if key not in self._rows:
+            body = self.context - reading.prepend_bos
+            tokens = self.ids[: len(self.ids) // body * body].reshape(-1, body)
+            if reading.prepend_bos:
+                tokens = np.insert(tokens, 0, first_token(self.model.tokenizer), axis=1)
+            counted = ~np.isin(tokens, special_tokens(self.model.tokenizer))
+            counted[:, 0] = False
+            self._rows[key] = self.model.stream(tokens, reading.hook).cpu().numpy()[counted]
+        return self._rows[key]
+
+    def fit(self, reading: Reading) -> Fit:
+        return measure_fit(replace(self.dictionary.scaled(reading.scale), centred=reading.centred), self.rows(reading))
+
+    def alternatives(self, reading: Reading, thorough: bool) -> Iterator[Reading]:
+        """The layer beside the right one can look healthy, so those are always tried."""
+        hook, source = reading.hook, self.model.source
+        kind = "resid_post" if hook.kind == "resid_pre" else hook.kind
+        hooks = [Hook(layer, kind) for layer in range(source.layers) if thorough or abs(layer - hook.layer) <= 1]
+        if thorough:
+            hooks += [Hook.parse(Hook(hook.layer, other).name) for other in KINDS]
+        for other in dict.fromkeys(hooks):
+            if other != hook and not (other.kind == "resid_mid" and source.parallel):
+                yield reading._replace(hook=other)
+        yield reading._replace(centred=not reading.centred)
+        yield reading._replace(prepend_bos=not reading.prepend_bos)
+        if thorough and self.dictionary.normalisation == "none":
+            norms = np.linalg.norm(self.rows(reading), axis=1).clip(min=1e-6)
+            # What SAELens and dictionary_learning scale activations by, then steps to find any other.
+            usual = [source.dimension**0.5 / norms.mean(), np.square(norms).mean() ** -0.5, 1.0]
+            for scale in usual + [reading.scale * 2.0**power for power in (-6, -4, -2, -1, -0.5, 0.5, 1, 2, 4, 6)]:
+                yield reading._replace(scale=float(f"{scale:.3g}"))
+
+    def best(self, reading: Reading, thorough: bool) -> Reading:
+        fit = self.fit(reading)
+        for _ in range(MOST_CHANGES):
+            tried = []
+            for other in self.alternatives(reading, thorough):
+                try:
+                    tried.append((other, self.fit(other)))
+                except InputError:  # the model has no such hook
+                    continue
+            better = [pair for pair in tried if _helps(self.dictionary, fit, pair[1])]
+            if not better:
+                break
+            reading, fit = max(better, key=lambda pair: _variance(pair[1]))
+        return reading
+
+
+def _helps(dictionary: Dictionary, before: Fit, after: Fit) -> bool:
+    """Letting more features fire explains more variance under any reading, so a dense code is no cure."""
+    gain = _variance(after) - _variance(before)
+    return gain > max(0.02, LEAST_GAIN * (1 - _variance(before))) and after.l0 <= max(dictionary.dimension, before.l0)
+
+
+def examine(dictionary: Dictionary, setting: Setting, model: LanguageModel, ids: np.ndarray, context: int) -> Health:
+    """`ids` are the tokens of some text, to be read in sequences of `context`."""
+    if len(ids) < 8:
+        raise InputError(f"The text has {len(ids)} tokens, too few to check an SAE on. Give more with --corpus.")
+    dictionary = dictionary.to(model.device)
+    full, short = (_Trials(dictionary, model, ids[:count], context) for count in (TOKENS, TRIAL_TOKENS))
+    given = Reading(setting.hook, setting.prepend_bos, dictionary.centred)
+    fit = full.fit(given)
+    health = Health(fit, len(full.rows(given)), _symptom(dictionary, fit), None, None)
+    best = short.best(given, thorough=health.symptom is not None)
+    if best == given:
+        return health
+    cured = full.fit(best)
+    if not _helps(dictionary, fit, cured) or _symptom(dictionary, cured):
+        return health
+    changes = {key: new for key, old, new in zip(Reading._fields, given, best, strict=True) if old != new}
+    cure = Corrections.of({key: new.name if isinstance(new, Hook) else new for key, new in changes.items()}, "The cure")
+    return health._replace(symptom=health.symptom or "another reading fits better", cure=cure, cured=cured)
+
+
+def _figures(fit: Fit) -> str:
+    return f"explained variance {_variance(fit):.2f}, L0 {fit.l0:.1f}"
+
+
+def summary(name: str, health: Health) -> str:
+    return f"{name} on {health.tokens:,} tokens: {_figures(health.fit)}, {health.fit.dead_share:.0%} never fired."
+
+
+def advice(checkpoint: Checkpoint, name: str, health: Health) -> str | None:
+    """What looks wrong, and how to apply the cure that was found."""
+    if health.symptom is None:
+        return None
+    if health.cure is None or health.cured is None:
+        return (
+            f"{name} looks wrong: {health.symptom}. No other hook, centring, BOS or scale cures that. Check its "
+            "model and its config's architecture, and that it is trained, on text like this."
+        )
+    both = checkpoint.corrections.then(health.cure)
+    keywords = ", ".join(f"{key}={value!r}" for key, value in both.given.items())
+    return (
+        f"{name} looks wrong: {health.symptom}. The likely cause is "
+        f"{' and '.join(_CAUSES[key] for key in health.cure.given)}: with {health.cure.suffix.lstrip(':')} it has "
+        f"{_figures(health.cured)}. Nothing was changed. To apply that, give the SAE as "
+        f"{shlex.quote(checkpoint.source + both.suffix)}, or in Python as load_sae(sae, {keywords})."
+    )

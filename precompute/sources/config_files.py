@@ -1,0 +1,80 @@
+"""A checkpoint's JSON config, read within limits and with the type of each value checked."""
+
+from __future__ import annotations
+
+import json
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cognates.core.errors import InputError
+
+LARGEST_CONFIG = 4_000_000  # bytes
+DEEPEST_CONFIG = 32  # levels
+T = TypeVar("T")
+
+
+def refuse_lfs_pointer(path: Path, opening: bytes) -> None:
+    if opening.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+
+
+@dataclass(frozen=True)
+class Config:
+    origin: Path | str  # for messages
+    values: Mapping[str, Any]
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        value = self.values.get(key)
+        if value is not None and not (isinstance(value, kind) or (kind is float and isinstance(value, int))):
+            raise InputError(
+                f"{self.origin} has {key} = {reprlib.repr(value)}, which is no {kind.__name__}. Correct it."
+            )
+        return value  # type: ignore[return-value]
+
+    def section(self, key: str) -> Config:
+        return Config(self.origin, self.get(key, dict) or {})
+
+    def top_k(self, key: str, width: int) -> int:
+        k = self.get(key, int)
+        if not (k and 0 < k <= width):
+            raise InputError(f"{self.origin} is TopK with k = {k}. Set {key} between 1 and its width, {width}.")
+        return k
+
+    def unsupported(self, what: str, cure: str = "Use an SAE that reconstructs its own input.") -> InputError:
+        return InputError(f"{self.origin} has {what}, which Cognates does not support. {cure}")
+
+
+def _too_deep(stored: object) -> bool:
+    level = [stored]
+    for _ in range(DEEPEST_CONFIG + 1):
+        groups = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
+        level = [item for group in groups for item in group]
+    return bool(level)
+
+
+def read_config(path: Path, what: str = "an SAE's config") -> Config:
+    """A file that is not there gives an empty config."""
+    if not path.is_file():
+        return Config(path, {})
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_CONFIG + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+    refuse_lfs_pointer(path, data)
+    cause = f"it nests over {DEEPEST_CONFIG} levels deep"
+    try:
+        if len(data) > LARGEST_CONFIG:
+            cause = f"it is over {LARGEST_CONFIG // 10**6} MB"
+        elif not isinstance(stored := json.loads(data), dict):
+            cause = "it holds no JSON object"
+        elif not _too_deep(stored):
+            return Config(path, stored)
+    except RecursionError:
+        pass
+    except ValueError as error:
+        cause = str(error)
+    raise InputError(f"{path} is not {what}: {cause}. Save or copy the SAE again.")
