@@ -195,7 +195,7 @@ def local(count: int, device: str) -> Iterator[Cluster]:
     """Processes on this machine, which only this machine can reach, with the cores divided among them."""
     threads = str(max(1, torch.get_num_threads() // count))
     environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads)
-    settings = {
+    settings: dict[str, Any] = {
         "distributed.nanny.pre-spawn-environ": environment,
         "distributed.scheduler.worker-ttl": None,  # a long call into C silences a healthy worker
         "distributed.scheduler.http.routes": [],
