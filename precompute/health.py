@@ -7,7 +7,8 @@ change that helps most, until none does. The result is only ever advice.
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -28,7 +29,12 @@ TOKENS, TRIAL_TOKENS = 2048, 512
 LOWEST_VARIANCE = 0.5  # explained, below which an SAE looks misread
 LEAST_GAIN = 0.2  # the share of the unexplained variance that a change must remove to be named
 MOST_CHANGES = 4
-_CAUSES = {"hook": "the hook", "centred": "centring", "prepend_bos": "BOS", "scale": "the scale of the activations"}
+_CAUSES = {
+    "hook": "the hook",
+    "centred": "centring",
+    "prepend_bos": "BOS",
+    "scale": "the activations' scale, estimated here",
+}
 
 
 class Reading(NamedTuple):
@@ -90,7 +96,7 @@ class _Trials:
         return measure_fit(replace(self.dictionary.scaled(reading.scale), centred=reading.centred), self.rows(reading))
 
     def alternatives(self, reading: Reading, thorough: bool) -> Iterator[Reading]:
-        """The layer beside the right one can look healthy, so those are always tried."""
+        """A reading that is a layer or a doubling out can look healthy, so those are always tried."""
         hook, source = reading.hook, self.model.source
         kind = "resid_post" if hook.kind == "resid_pre" else hook.kind
         hooks = [Hook(layer, kind) for layer in range(source.layers) if thorough or abs(layer - hook.layer) <= 1]
@@ -101,33 +107,45 @@ class _Trials:
                 yield reading._replace(hook=other)
         yield reading._replace(centred=not reading.centred)
         yield reading._replace(prepend_bos=not reading.prepend_bos)
-        if thorough and self.dictionary.normalisation == "none":
+        if self.dictionary.normalisation != "none":
+            return
+        powers = (-6, -4, -2, -1, 1, 2, 4, 6) if thorough else (-1, 1)
+        scales = [reading.scale * 2.0**power for power in powers]
+        if thorough:  # none at all, and what SAELens and dictionary_learning scale activations by
             norms = np.linalg.norm(self.rows(reading), axis=1).clip(min=1e-6)
-            # What SAELens and dictionary_learning scale activations by, then steps to find any other.
-            usual = [source.dimension**0.5 / norms.mean(), np.square(norms).mean() ** -0.5, 1.0]
-            for scale in usual + [reading.scale * 2.0**power for power in (-6, -4, -2, -1, -0.5, 0.5, 1, 2, 4, 6)]:
-                yield reading._replace(scale=float(f"{scale:.3g}"))
+            scales += [1.0, source.dimension**0.5 / norms.mean(), np.square(norms).mean() ** -0.5]
+        yield from (_at_scale(reading, scale) for scale in scales)
+
+    def _fits(self, readings: Iterable[Reading], most_l0: float) -> dict[Reading, Fit]:
+        fits = {}
+        for reading in readings:
+            with suppress(InputError):  # the model has no such hook
+                fits[reading] = self.fit(reading)
+        # Letting more features fire explains more variance under any reading, so a dense code is no cure.
+        return {reading: fit for reading, fit in fits.items() if fit.l0 <= most_l0}
 
     def best(self, reading: Reading, thorough: bool) -> Reading:
         fit = self.fit(reading)
+        most_l0 = max(self.dictionary.dimension, fit.l0) if thorough else 1.25 * fit.l0
         for _ in range(MOST_CHANGES):
-            tried = []
-            for other in self.alternatives(reading, thorough):
-                try:
-                    tried.append((other, self.fit(other)))
-                except InputError:  # the model has no such hook
-                    continue
-            better = [pair for pair in tried if _helps(self.dictionary, fit, pair[1])]
+            fits = self._fits(self.alternatives(reading, thorough), most_l0)
+            better = [pair for pair in fits.items() if _helps(fit, pair[1])]
             if not better:
                 break
             reading, fit = max(better, key=lambda pair: _variance(pair[1]))
-        return reading
+        if reading.scale == 1:
+            return reading
+        # The steps were doublings, so look between them.
+        fits = self._fits((_at_scale(reading, reading.scale * 2 ** (step / 8)) for step in range(-6, 7)), most_l0)
+        return max(fits, key=lambda near: _variance(fits[near]), default=reading)
 
 
-def _helps(dictionary: Dictionary, before: Fit, after: Fit) -> bool:
-    """Letting more features fire explains more variance under any reading, so a dense code is no cure."""
-    gain = _variance(after) - _variance(before)
-    return gain > max(0.02, LEAST_GAIN * (1 - _variance(before))) and after.l0 <= max(dictionary.dimension, before.l0)
+def _at_scale(reading: Reading, scale: float) -> Reading:
+    return reading._replace(scale=float(f"{scale:.3g}"))
+
+
+def _helps(before: Fit, after: Fit) -> bool:
+    return _variance(after) - _variance(before) > max(0.02, LEAST_GAIN * (1 - _variance(before)))
 
 
 def examine(dictionary: Dictionary, setting: Setting, model: LanguageModel, ids: np.ndarray, context: int) -> Health:
@@ -143,7 +161,7 @@ def examine(dictionary: Dictionary, setting: Setting, model: LanguageModel, ids:
     if best == given:
         return health
     cured = full.fit(best)
-    if not _helps(dictionary, fit, cured) or _symptom(dictionary, cured):
+    if not _helps(fit, cured) or _symptom(dictionary, cured):
         return health
     changes = {key: new for key, old, new in zip(Reading._fields, given, best, strict=True) if old != new}
     cure = Corrections.of({key: new.name if isinstance(new, Hook) else new for key, new in changes.items()}, "The cure")
@@ -151,7 +169,8 @@ def examine(dictionary: Dictionary, setting: Setting, model: LanguageModel, ids:
 
 
 def _figures(fit: Fit) -> str:
-    return f"explained variance {_variance(fit):.2f}, L0 {fit.l0:.1f}"
+    inliers = f" ({fit.explained_variance_inliers:.2f} without outliers)" if fit.outlier_share else ""
+    return f"explained variance {fit.explained_variance:.2f}{inliers}, L0 {fit.l0:.1f}"
 
 
 def summary(name: str, health: Health) -> str:

@@ -65,5 +65,5 @@ def inspect(
     return found._replace(
         notes=[*found.notes, *filter(None, [advice])],
         health=checked,
-        cured_source=checked.cure and checkpoint.source + checkpoint.corrections.then(checked.cure).suffix,
+        cured_source=checkpoint.source + checkpoint.corrections.then(checked.cure).suffix if checked.cure else None,
     )

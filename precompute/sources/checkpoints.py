@@ -140,4 +140,6 @@ def load_sae(source: Any, **corrections: object) -> Dictionary:
     loaded = replace(checkpoint, corrections=both).load()
     for note in loaded.notes:
         logging.getLogger("cognates").warning(note)
-    return loaded.dictionary
+    # These are mapped from the file, which the caller may save over.
+    mapped = ("encoder", "encoder_bias", "decoder_bias")
+    return replace(loaded.dictionary, **{name: getattr(loaded.dictionary, name).clone() for name in mapped})

@@ -18,11 +18,11 @@ MARK = "::"
 class Corrections(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    model: str | None = Field(None, min_length=1)
-    hook: str | None = Field(None, min_length=1)
+    model: str | None = Field(default=None, min_length=1)
+    hook: str | None = Field(default=None, min_length=1)
     prepend_bos: bool | None = None
     centred: bool | None = None
-    scale: float | None = Field(None, ge=1e-9, le=1e9)  # it was trained on the stream times this
+    scale: float | None = Field(default=None, ge=1e-9, le=1e9)  # it was trained on the stream times this
     features: Literal["rows", "columns"] | None = None  # of a bare matrix
 
     @staticmethod

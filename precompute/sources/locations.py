@@ -55,7 +55,9 @@ def _natural(path: Path) -> list[str]:
 
 def weights_in(folder: Path) -> list[Path]:
     """Every SAE's weights. Bare matrices count only where there is nothing else, since runs leave many."""
-    whole, bare, errors = [], [], []
+    whole: list[Path] = []
+    bare: list[Path] = []
+    errors = []
     for path in _candidates(folder, DEEPEST_FOLDER, set()):
         try:
             found = "usual" if path.name in USUAL_FILES else format_of(WeightFile.open(path))

@@ -130,6 +130,13 @@ def test_fit_and_index_in_blocks_equal_the_dense_definitions(tmp_path, monkeypat
     np.testing.assert_allclose(encoding.encode_sparse(sae, rows).toarray(), z, atol=1e-4)
 
 
+def test_a_wide_dictionary_is_never_dense_over_all_tokens(tmp_path):
+    sae = load_sae(tiny.save_sae(tmp_path / "sae", tiny.random_tensors(0, width=65_536)))
+    sizes = [len(block) for block in encoding.blocks(sae, np.zeros((1000, 32), np.float32))]
+    assert sum(sizes) == 1000
+    assert max(sizes) * sae.width <= encoding.BLOCK_CELLS
+
+
 def edit_config(**changes):
     def edit(folder):
         (folder / "cfg.json").write_text(json.dumps(json.loads((folder / "cfg.json").read_text()) | changes))

@@ -102,6 +102,13 @@ def test_saes_are_compared_straight_from_memory(tmp_path):
     assert (pairs.feature_a + pairs.feature_b).tolist() == [47] * 48
 
 
+def test_a_loaded_sae_outlives_its_file(tmp_path):
+    sae, x = load_sae(save(tmp_path / "sae")), torch.randn(5, 32)
+    before = sae.decode(sae.encode(x))
+    np.memmap(tmp_path / "sae" / "sae_weights.safetensors", mode="r+")[:] = 63
+    assert torch.equal(sae.decode(sae.encode(x)), before)
+
+
 class LocalHub:
     """A repository in one folder, and its cache in another, with links as the real one has."""
 

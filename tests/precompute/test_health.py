@@ -20,6 +20,7 @@ from cognates.precompute.jobs.check_up import CheckUp
 from cognates.precompute.plan import plan
 from cognates.precompute.runner import run
 from cognates.precompute.sources import sae_lens_format
+from cognates.precompute.sources.language_model import LanguageModel
 from support import tiny
 
 
@@ -68,7 +69,7 @@ def blind_to_the_mean(sae):
     [
         (lambda sae: replace(sae, hook="blocks.2.hook_resid_post"), "hook", tiny.HOOK),
         (lambda sae: replace(sae, hook="blocks.1.hook_attn_out"), "hook", tiny.HOOK),
-        (lambda sae: sae.scaled(1 / 16), "scale", pytest.approx(16, rel=0.5)),
+        (lambda sae: sae.scaled(1 / 16), "scale", pytest.approx(16, rel=0.25)),
         (blind_to_the_mean, "centred", True),
     ],
 )
@@ -80,6 +81,30 @@ def test_a_misread_sae_gets_a_cure_that_works_and_is_not_applied(inspect, good, 
     assert cured["healthy"]
     assert cured["explained_variance"] == pytest.approx(shown["cure"]["explained_variance"], abs=0.02)
     assert cured["explained_variance"] > shown["explained_variance"] + 0.1
+
+
+def with_stream_changed(monkeypatch, change):
+    """Give the tiny model a habit of real ones. `change` takes the stream and where BOS is."""
+    stream = LanguageModel.stream
+
+    def changed(model, tokens, hook):
+        return change(stream(model, tokens, hook), torch.tensor(tokens == 0)[..., None])
+
+    monkeypatch.setattr(LanguageModel, "stream", changed)
+
+
+def test_a_model_that_needs_bos_gets_that_cure(inspect, good, tmp_path, monkeypatch):
+    with_stream_changed(monkeypatch, lambda stream, bos: torch.where(bos[:, :1], stream, stream.roll(1, -1)))
+    assert inspect(saved(tmp_path / "sae", good))["cure"]["sae"].endswith("sae::prepend_bos=true")
+
+
+def test_huge_bos_tokens_in_mid_sequence_are_not_counted(cli, good, corpus, tmp_path, monkeypatch):
+    with_stream_changed(monkeypatch, lambda stream, bos: torch.where(bos, 100 * stream.roll(1, -1), stream))
+    (tmp_path / "joined.txt").write_text(corpus.read_text(encoding="utf-8").replace("\n", "<|end|>\n"), "utf-8")
+    shown = json.loads(cli("inspect", saved(tmp_path / "sae", good), "--json", "--corpus", "joined.txt").out)
+    assert shown["tokens"] < 2048 // 32 * 31
+    assert shown["explained_variance"] == pytest.approx(shown["explained_variance_inliers"])
+    assert shown["healthy"]
 
 
 def test_what_has_no_cure_is_not_given_one(inspect, cli, good, corpus, tmp_path):
