@@ -55,6 +55,7 @@ def main() -> None:
     log.setLevel(logging.DEBUG if os.environ.get("COGNATES_DEBUG") else logging.WARNING)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # tokens can be in any script
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages: torch otherwise faults in each large tensor anew
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # SIGTERM as for Ctrl-C, so that the dashboard's process and the study's lock are let go.
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -42,9 +42,10 @@ def dry_run_listing(jobs: list[Job], done: set[str]) -> str:
         "state": ["done" if job.key in done else "to run" for job in jobs],
     }
     waiting = [job for job in jobs if job.key not in done]
+    needed = sum(job.bytes for job in waiting) + max((job.passing_bytes for job in waiting), default=0)
     return (
         f"{as_text(pa.table(columns))}\n\n{len(waiting)} of {len(jobs)} jobs to run. They need about "
-        f"{disk_size(sum(job.bytes for job in waiting))} of disk, and very roughly "
+        f"{disk_size(needed)} of disk, and very roughly "
         f"{duration(sum(job.seconds for job in waiting))} on two CPU cores."
     )
 

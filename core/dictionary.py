@@ -110,7 +110,7 @@ class Dictionary:
 
     def encode(self, x: Tensor) -> Tensor:
         """[..., d] to activations [..., m]. `x` is what the checkpoint's own library would be given."""
-        x = torch.as_tensor(x).to(self.encoder)
+        x = self._own(x)
         pre, (_, scale) = self.preactivations(x), self._statistics(x)
         selected = pre > self.threshold
         if self.k is not None:
@@ -122,8 +122,8 @@ class Dictionary:
         """[..., m] to [..., d]. A checkpoint that normalises each token needs that token, `x`, too."""
         if x is None and self.normalisation != "none":
             raise InputError(f"This SAE applies {self.normalisation} to each token. Call decode(z, x).")
-        shift, scale = (0.0, 1.0) if x is None else self._statistics(torch.as_tensor(x).to(self.encoder))
-        return torch.as_tensor(z).to(self.encoder) @ self.directions + self.decoder_bias * scale + shift
+        shift, scale = (0.0, 1.0) if x is None else self._statistics(self._own(x))
+        return self._own(z) @ self.directions + self.decoder_bias * scale + shift
 
     def view(self, stream: Tensor) -> Tensor:
         """The unprocessed model's stream as this dictionary saw it in training."""
@@ -133,6 +133,9 @@ class Dictionary:
         """What to add to the model's stream to replace it by its reconstruction."""
         x = self.view(stream)
         return self.decode(self.encode(x), x) - x
+
+    def _own(self, values: Tensor) -> Tensor:
+        return torch.as_tensor(values, dtype=self.encoder.dtype, device=self.encoder.device)
 
     def _statistics(self, x: Tensor) -> tuple[Tensor | float, Tensor | float]:
         if self.normalisation == "layer_norm":

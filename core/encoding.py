@@ -8,6 +8,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from cognates.core.devices import exact, roominess
 from cognates.core.dictionary import Dictionary
 
 BLOCK_CELLS = 1 << 22  # tokens times features held densely at one time
@@ -16,9 +17,9 @@ OUTLIER_NORM = 5.0  # times the median norm
 
 def blocks(dictionary: Dictionary, rows: np.ndarray) -> Iterator[Tensor]:
     """The rows as the dictionary sees them, few enough at a time for dense activations."""
-    size = max(64, BLOCK_CELLS // dictionary.width)
+    size = max(256, BLOCK_CELLS * roominess(dictionary.encoder.device) // dictionary.width)
     for start in range(0, len(rows), size):
-        yield dictionary.view(torch.tensor(rows[start : start + size]).to(dictionary.encoder))
+        yield dictionary.view(dictionary.encoder.new_tensor(rows[start : start + size]))
 
 
 def encode_sparse(dictionary: Dictionary, rows: np.ndarray) -> sparse.csc_array:
@@ -48,21 +49,21 @@ def measure_fit(dictionary: Dictionary, rows: np.ndarray) -> Fit:
     norms = torch.cat([x.norm(dim=-1) for x in blocks(dictionary, rows)])
     limit = OUTLIER_NORM * norms.median()
     # Row 0 is for every token, row 1 for the inliers.
-    count, error, power, mass = torch.zeros(4, 2, dtype=torch.float64)
-    total = torch.zeros(2, dictionary.dimension, dtype=torch.float64)
-    firings = torch.zeros(dictionary.width, dtype=torch.int64)
-    cosine = 0.0
+    count, error, power, mass = exact(norms.new_zeros(4, 2))
+    total = count.new_zeros(2, dictionary.dimension)
+    firings = norms.new_zeros(dictionary.width, dtype=torch.int64)
+    cosine = count.new_zeros(())
     for x in blocks(dictionary, rows):
         z = dictionary.encode(x)
-        member = torch.stack([torch.ones(len(x)), (x.norm(dim=-1) <= limit).cpu()]).double()
-        rebuilt, x = dictionary.decode(z, x).cpu().double(), x.cpu().double()
+        member = exact(torch.stack([x.new_ones(len(x)), x.norm(dim=-1) <= limit]))
+        rebuilt, x = exact(dictionary.decode(z, x)), exact(x)
         count += member.sum(1)
         error += member @ (rebuilt - x).square().sum(1)
         power += member @ x.square().sum(1)
-        mass += member @ z.sum(1).cpu().double()
+        mass += member @ exact(z.sum(1))
         total += member @ x
-        firings += z.count_nonzero(0).cpu()
-        cosine += float(torch.cosine_similarity(rebuilt, x).sum())
+        firings += z.count_nonzero(0)
+        cosine += torch.cosine_similarity(rebuilt, x).sum()
     centred = 1 - error / (power - total.square().sum(1) / count)
     return Fit(
         explained_variance=float(centred[0]),
@@ -70,7 +71,7 @@ def measure_fit(dictionary: Dictionary, rows: np.ndarray) -> Fit:
         explained_variance_inliers=float(centred[1]),
         outlier_share=float(1 - count[1] / count[0]),
         outlier_mass=float(1 - mass[1] / mass[0]),
-        cosine=cosine / len(rows),
+        cosine=float(cosine) / len(rows),
         l0=int(firings.sum()) / len(rows),
-        dead_share=float((firings == 0).double().mean()),
+        dead_share=int((firings == 0).sum()) / dictionary.width,
     )

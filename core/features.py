@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy import sparse
 
 
@@ -33,6 +34,7 @@ class Features:
 
     directions: np.ndarray  # [m, d] unit rows
     activations: sparse.csc_array | None = None  # [counted tokens, m]; None when there is no text
+    _moved: dict[str, torch.Tensor] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def width(self) -> int:
@@ -55,7 +57,7 @@ class Features:
 
     @cached_property
     def is_live(self) -> np.ndarray:
-        has_direction = np.count_nonzero(self.directions, axis=1) > 0
+        has_direction = self.directions.any(axis=1)
         return has_direction if self.activations is None else has_direction & (self.firings > 0)
 
     @cached_property
@@ -66,6 +68,14 @@ class Features:
     def at(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray:
         """The activation of `features[n]` on token `rows[n]`."""
         return self.index[rows, features] if len(rows) else np.zeros(0, np.float32)
+
+    def scaled(self, features: np.ndarray, values: np.ndarray, device: str) -> torch.Tensor:
+        """values [n] or [n, length] times the features' directions, which go to the device only once."""
+        if device not in self._moved:
+            self._moved[device] = torch.from_numpy(self.directions).to(device, torch.float32)
+        directions = self._moved[device][torch.tensor(features, dtype=torch.int64, device=device)]
+        weights = torch.tensor(values, dtype=torch.float32, device=device)
+        return weights[..., None] * (directions if values.ndim == 1 else directions[:, None])
 
     def beside(self, other: Features) -> Features:
         """Both dictionaries as one, the other's features numbered from `self.width`."""

@@ -32,3 +32,13 @@ def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """(group, place in the group) for groups of these sizes: [2, 1] gives [0, 0, 1], [0, 1, 0]."""
     groups = np.repeat(np.arange(len(counts)), counts)
     return groups, np.arange(len(groups)) - (np.cumsum(counts) - counts)[groups]
+
+
+def leading_within(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """The indices, ascending, of each group's `count` largest values. Of equal values, the earlier lead."""
+    # Dealt into `count` piles, a group has at least that many values as large as its smallest pile's largest.
+    peaks = np.full((groups.max(initial=0) + 1) * count, -np.inf, values.dtype)
+    piles = np.random.default_rng(0).integers(count, size=len(groups), dtype=np.int32)
+    np.maximum.at(peaks, groups * count + piles, values)
+    few = np.flatnonzero(values >= peaks.reshape(-1, count).min(axis=1)[groups])
+    return few[rank_within(groups[few], -values[few]) < count]

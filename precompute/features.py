@@ -28,6 +28,7 @@ from cognates.precompute.sources.labellers import EndpointLabeller, LocalLabelle
 from cognates.precompute.sources.models import find_model
 from cognates.precompute.sources.passages import MAIN
 from cognates.precompute.sources.stored_embeddings import StoredEmbeddings
+from cognates.precompute.store.paths import inside
 from cognates.precompute.study import Study
 
 KEPT = "hierarchies"  # the folder of a study that holds those given later
@@ -63,7 +64,7 @@ def probed_texts(asked: Sequence[Asked], block: str) -> tuple[str, ...]:
 
 
 def kept_hierarchies(root: Path) -> list[Hierarchy]:
-    return [read_hierarchy(path) for path in sorted((root / KEPT).glob("*/*")) if not path.name.startswith(".")]
+    return [read_hierarchy(inside(root, path.relative_to(root))) for path in sorted(root.glob(f"{KEPT}/[!.]*/*"))]
 
 
 def space_name(model: str | None, revision: str | None, hook: str | None) -> str:

@@ -278,6 +278,7 @@ def plan(study: Study, base: Path, download: bool = True, out: Path | None = Non
         )
     crossings = [(one, other, axis) for one, other in combinations(families, 2) if (axis := _axis(one, other))]
     goals: list[Job] = [Simulate(name, study.simulations.examples) for name in SCENARIOS] if study.simulations else []
+    goals += [check for family in families for check in family.checks]
     # One pair and the ladders come before the long work, so that every main page has something early.
     goals += [
         job

@@ -41,7 +41,7 @@ def _execute(
     from cognates.app.summary import summary
     from cognates.precompute import open_study, plan, runner
 
-    jobs = plan.plan(study, base)
+    jobs = plan.plan(study, base, out=out)
     with ExitStack() as stack:
         served: list[Dashboard] = []
         opener = (lambda: served.append(open_dashboard(out, port, stack))) if port else None
@@ -134,7 +134,7 @@ def run(
     study = read_study(study_file, quick)
     out = out or Path(f"cognates-{study_file.stem}{'-quick' * quick}")
     if dry_run:
-        jobs = plan.plan(study, study_file.parent, download=False)
+        jobs = plan.plan(study, study_file.parent, download=False, out=out)
         print(dry_run_listing(jobs, set(runner.finished(out, jobs))))
     else:
         _execute(study, study_file.parent, out, device, workers=workers, scheduler=scheduler)

@@ -3,7 +3,6 @@
 import warnings
 
 import numpy as np
-from sklearn.cluster import KMeans
 
 from cognates.core.encoding import OUTLIER_NORM
 from cognates.core.features import Features
@@ -23,6 +22,8 @@ def random_directions(width: int, dimension: int, rng: np.random.Generator) -> F
 
 def centroids(rows: np.ndarray, width: int, rng: np.random.Generator, gaussian: bool = False) -> Features:
     """Unit centroids of centred rows. With `gaussian`, of noise that shares only their covariance."""
+    from sklearn.cluster import KMeans
+
     count = min(len(rows), max(MOST_ROWS, ROWS_PER_CENTROID * width))
     x = rows[np.sort(rng.choice(len(rows), count, replace=False))].astype(np.float32)
     norms = np.linalg.norm(x, axis=1)

@@ -7,6 +7,7 @@ import torch
 
 from cognates.core.causal.model import Advance, silently, visit
 from cognates.core.causal.substitution import Experiment
+from cognates.core.devices import roominess
 from cognates.core.features import Features
 
 SHOWN_TOKENS = 15
@@ -33,7 +34,9 @@ def case_studies(
     strongest = test.contexts.take(np.searchsorted(test.contexts.features, features_a))
     tokens = np.zeros((len(features_a), SHOWN_TOKENS), np.int64)
     ablation, injection = np.zeros((2, *tokens.shape), np.float32)
-    for run, which, sequences, positions in visit(test.site, test.shard, strongest.rows, 128, advance):
+    for run, which, sequences, positions in visit(
+        test.site, test.shard, strongest.rows, 128 * roominess(test.site.device), advance
+    ):
         values = strongest.values[which]
         removed = test.vectors(test.a, features_a[which], values)
         added = test.vectors(b, features_b[which], alpha[which] * values)

@@ -20,6 +20,13 @@ class Contexts(NamedTuple):
     def take(self, which: np.ndarray) -> Contexts:
         return Contexts(self.features[which], self.rows[which], self.values[which])
 
+    def of(self, features: np.ndarray) -> tuple[Contexts, np.ndarray, np.ndarray]:
+        """(the contexts of each feature listed in turn, the place in the list that each is for, how many each has)."""
+        starts = np.searchsorted(self.features, features)
+        counts = np.searchsorted(self.features, features, side="right") - starts
+        owners, places = expand(counts)
+        return self.take(starts[owners] + places), owners, counts
+
 
 def all_contexts(side: Features) -> Contexts:
     """Every firing, each feature's strongest first."""

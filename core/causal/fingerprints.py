@@ -51,8 +51,8 @@ def fingerprints(
     trials = pooled.take(once)
     effects = np.zeros((len(once), len(logits)), np.float32)
     for run, which, sequences, positions in visit(site, shard, trials.rows, batch_size(site), advance):
-        removed = trials.values[which, None] * side.directions[trials.features[which]]
-        ablated = run.nudged(sequences, positions, -torch.from_numpy(removed).to(site.device))
+        removed = side.scaled(trials.features[which], trials.values[which], site.device)
+        ablated = run.nudged(sequences, positions, -removed)
         effects[which] = site.effect_on(run.clean(sequences, positions) - ablated, logits, centred).abs().cpu()
 
     prints = []

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from cognates.core.causal.model import Advance, batch_size, silently, visit
 from cognates.core.causal.substitution import Experiment
+from cognates.core.devices import exact
 from cognates.core.features import Features
 from cognates.core.segments import distinct_pairs, expand
 
@@ -19,10 +20,7 @@ def swap_groups(
     test: Experiment, b: Features, features_a: np.ndarray, groups: Sequence[np.ndarray], advance: Advance = silently
 ) -> tuple[np.ndarray, np.ndarray]:
     """(swap, contexts) of each feature of A against a group of B's, one position at a time."""
-    starts = np.searchsorted(test.contexts.features, features_a)
-    counts = np.searchsorted(test.contexts.features, features_a, side="right") - starts
-    group_of, places = expand(counts)
-    trials = test.contexts.take(starts[group_of] + places)
+    trials, group_of, counts = test.contexts.of(features_a)
     owners = expand(np.array([len(group) for group in groups], np.int64))[0]
     members = np.concatenate([np.zeros(0, np.int64), *groups])
     membership = sparse.csr_array((np.ones(len(members), np.float32), (owners, members)), (len(groups), b.width))
@@ -37,7 +35,7 @@ def swap_groups(
         at = np.concatenate([once, fires])
         states = run.nudged(sequences[at], positions[at], torch.cat([-removed[once], added - removed[fires]]))
         change = test.site.effect(run.clean(sequences[at], positions[at]) - states, test.protocol.logits == "centred")
-        sizes = change.cpu().double().square().sum(1).numpy()
+        sizes = exact(change).square().sum(1).cpu().numpy()
         squares[:, which] = sizes[ablation_of]
         squares[1, which[fires]] = sizes[len(once) :]
     ee, ss = (np.bincount(group_of, values, len(groups)) for values in squares)

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 from torch import Tensor
 
+from cognates.core.devices import roominess
 from cognates.core.features import Shard
 
 CHUNK_TOKENS = 2048  # run clean at one time
@@ -54,7 +55,7 @@ def visit(
     time. The chunks are the same for every caller, so a site can keep its clean runs.
     """
     sequences, positions = shard.locate(rows)
-    per_chunk = max(1, CHUNK_TOKENS // shard.tokens.shape[1])
+    per_chunk = max(1, CHUNK_TOKENS * roominess(site.device) // shard.tokens.shape[1])
     order = np.argsort(rows, kind="stable")
     chunks, starts = np.unique(sequences[order] // per_chunk, return_index=True)
     for done, (chunk, members) in enumerate(zip(chunks, np.split(order, starts[1:]), strict=False)):
@@ -68,7 +69,7 @@ def visit(
 
 def batch_size(site: Site) -> int:
     """How many interventions' states to hold at once."""
-    return max(1, (1 << 22) // site.state_size)
+    return max(1, (roominess(site.device) << 22) // site.state_size)
 
 
 def silently(share: float) -> None:

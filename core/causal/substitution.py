@@ -18,8 +18,9 @@ from torch import Tensor
 
 from cognates.core.causal.contexts import Contexts
 from cognates.core.causal.model import Advance, Run, Site, batch_size, silently, visit
+from cognates.core.devices import exact, roominess
 from cognates.core.features import Features, Shard
-from cognates.core.segments import distinct_pairs, expand, rank_within
+from cognates.core.segments import distinct_pairs, rank_within
 
 
 @dataclass(frozen=True)
@@ -59,16 +60,13 @@ class Experiment:
     reconstruction_error: Callable[[np.ndarray], Tensor] | None = None
 
     def vectors(self, side: Features, features: np.ndarray, values: np.ndarray) -> Tensor:
-        """values [n] or [n, length] times the features' directions."""
-        directions = side.directions[features]
-        scaled = values[..., None] * (directions if values.ndim == 1 else directions[:, None])
-        return torch.from_numpy(scaled).float().to(self.site.device)
+        return side.scaled(features, values, self.site.device)
 
 
 def _products(e: Tensor, u: Tensor, s: Tensor) -> np.ndarray:
     # float64: a weak feature's effects are tiny, and their products underflow.
-    e, u, s = (effect.flatten(1).cpu().double() for effect in (e, u, s))
-    return torch.stack([torch.linalg.vecdot(*two) for two in ((e, e), (e, u), (u, u), (s, s))], 1).numpy()
+    e, u, s = (exact(effect.flatten(1)) for effect in (e, u, s))
+    return torch.stack([torch.linalg.vecdot(*two) for two in ((e, e), (e, u), (u, u), (s, s))], 1).cpu().numpy()
 
 
 def _one_position(
@@ -115,7 +113,7 @@ def _whole_sequences(
     length = shard.tokens.shape[1]
     row_at = shard.rows()
     products = np.zeros((len(partners), 4))
-    size = max(1, min(batch_size(test.site), 1024) // length)
+    size = max(1, min(batch_size(test.site), 1024 * roominess(test.site.device)) // length)
     for run, which, sequences, positions in visit(test.site, shard, trials.rows, size, advance):
         rows = row_at[shard.locate(trials.rows[which])[0]]  # [n, length]
         counted = np.nonzero(rows >= 0)
@@ -174,10 +172,7 @@ def score_pairs(
         sequences = test.shard.locate(contexts.rows)[0]
         first = distinct_pairs(contexts.features, sequences)[0]
         contexts = contexts.take(np.sort(first))
-    starts = np.searchsorted(contexts.features, features_a[distinct])
-    counts = np.searchsorted(contexts.features, features_a[distinct], side="right") - starts
-    pairs, places = expand(counts)
-    trials = contexts.take(starts[pairs] + places)
+    trials, pairs, counts = contexts.of(features_a[distinct])
     measure = _one_position if test.protocol.one_token else _whole_sequences
     products = measure(test, b, trials, features_b[distinct][pairs], advance)
     sums = np.zeros((len(distinct), 2, 4))

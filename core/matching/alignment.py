@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.linalg import orthogonal_procrustes
-from sklearn.decomposition import PCA
 
 from cognates.core.features import Features
 
@@ -27,6 +26,8 @@ def rotate(a: Features, b: Features) -> tuple[Features, Features]:
 
 def canonical_loadings(a: Features, b: Features) -> tuple[Features, Features]:
     """Each feature's covariance with the canonical variates of the two reduced activations."""
+    from sklearn.decomposition import PCA
+
     tokens = a.index.shape[0]
     live = [side.index[:, side.live].tocsr().astype(np.float64) for side in (a, b)]
     whiteners, loadings = [], []

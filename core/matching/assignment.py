@@ -2,35 +2,71 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linear_sum_assignment
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from cognates.core.features import Features
-from cognates.core.matching.candidates import Candidates, by_direction
-from cognates.core.matching.pairs import Pairs, ranked
+from cognates.core.matching.candidates import Candidates
+from cognates.core.matching.pairs import Pairs, best_first, ranked
+from cognates.core.segments import leading_within
 
 DENSE_CELLS = 1 << 26  # up to 8,192 squared, PW-MCC considers every pair
-RESOLUTION = 1e6  # SciPy's sparse solver can stall on costs that differ by rounding error
+RESOLUTION = 1e6  # whole numbers keep the solver's prices exact
+PROMISING = 8  # edges of each feature that the solver is given at first
+
+
+def _solve(rows: np.ndarray, columns: np.ndarray, gain: np.ndarray, shape: tuple[int, int]) -> tuple[np.ndarray, ...]:
+    """(which edges have the largest total gain, each row's price, each column's), by the network simplex."""
+    from ot import emd
+
+    height, width = shape
+    # One more row and column take whatever is left out, for no gain.
+    at = (
+        np.concatenate([rows, np.arange(height), np.full(width + 1, height)]),
+        np.concatenate([columns, np.full(height, width), np.arange(width + 1)]),
+    )
+    cost = sparse.coo_array((2 * RESOLUTION - np.append(gain, np.zeros(height + width + 1)), at))
+    plan, log = emd(
+        np.append(np.ones(height), width), np.append(np.ones(width), height), cost, 2**62, log=True, center_dual=False
+    )
+    if log["result_code"] != 1:
+        raise RuntimeError(f"The assignment was not solved: {log['warning']}")
+    return plan.tocsr()[rows, columns] > 0.5, 2 * RESOLUTION - log["u"], -log["v"]
+
+
+def _promising(rows: np.ndarray, columns: np.ndarray, similarity: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Each feature's best edges, once both ends have paid half of what greedy matching gives them."""
+    greedy = best_first(rows, columns, similarity)
+    row_price, column_price = (np.zeros(size, similarity.dtype) for size in shape)
+    row_price[greedy.a] = column_price[greedy.b] = greedy.score / 2
+    surplus = similarity - row_price[rows] - column_price[columns]
+    return np.union1d(leading_within(rows, surplus, PROMISING), leading_within(columns, surplus, PROMISING))
 
 
 def assign(candidates: Candidates, absolute: bool = False) -> Pairs:
-    """The pairs with the largest total cosine. Leaving a feature out is worth a cosine of 0."""
-    similarity = candidates.similarity(absolute)
-    rows, columns = candidates.a, candidates.b
-    height, width = int(rows.max()) + 1, int(columns.max()) + 1
-    # A private dummy column for each row makes a full matching exist, and no cost is a stored zero.
-    own = np.arange(height, dtype=np.int32)
-    cost = np.round(RESOLUTION * (2 - np.append(similarity, np.zeros(height))))
-    graph = sparse.csr_array((cost, (np.append(rows, own), np.append(columns, width + own))))
-    chosen = min_weight_full_bipartite_matching(graph)[1][rows] == columns
-    return ranked(rows[chosen], columns[chosen], similarity[chosen])
+    """The pairs with the largest total cosine. Leaving a feature out is worth a cosine of 0.
+
+    Solved on a few edges, and again with more until the prices prove that no other could improve it.
+    """
+    rows, columns, similarity = candidates.a, candidates.b, candidates.similarity(absolute)
+    shape, gain = (int(rows.max()) + 1, int(columns.max()) + 1), np.round(RESOLUTION * similarity)
+    used = _promising(rows, columns, similarity, shape)
+    while True:
+        chosen, row_price, column_price = _solve(rows[used], columns[used], gain[used], shape)
+        surplus = gain - row_price.astype(np.float32)[rows] - column_price.astype(np.float32)[columns]
+        surplus[used] = -np.inf
+        if surplus.max() < 0.5:
+            return ranked(rows[used[chosen]], columns[used[chosen]], similarity[used[chosen]])
+        # With the near misses too, which would otherwise come in one round after another.
+        used = np.union1d(used, np.flatnonzero(surplus > -0.01 * RESOLUTION))
 
 
-def pw_mcc(a: Features, b: Features, candidates: int = 256) -> float:
-    """Mean absolute cosine of the live features under the optimal assignment."""
+def pw_mcc(a: Features, b: Features, candidates: Candidates) -> float:
+    """Mean absolute cosine of the live features under the optimal assignment.
+
+    For large dictionaries it is over the candidates, which should include the strongly opposite pairs.
+    """
     if len(a.live) * len(b.live) <= DENSE_CELLS:
+        from scipy.optimize import linear_sum_assignment
+
         similarity = np.abs(a.directions[a.live] @ b.directions[b.live].T)
         return float(similarity[linear_sum_assignment(similarity, maximize=True)].mean())
-    a, b = (Features(side.directions[side.live]) for side in (a, b))
-    pairs = assign(by_direction(a, b, candidates, absolute=True), absolute=True)
-    return float(pairs.score.sum() / min(a.width, b.width))
+    return float(assign(candidates, absolute=True).score.sum(dtype=np.float64) / min(len(a.live), len(b.live)))

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from cognates.core.features import Features
+from cognates.core.matching import search
 from cognates.core.matching.cofiring import cofiring, jaccard_blocks
 from cognates.core.segments import distinct_pairs
 
-BLOCK_CELLS = 1 << 24  # cosines held at one time
-
 
 class Candidates(NamedTuple):
-    """Distinct pairs, and what is known of each. All are [pairs]."""
+    """Distinct pairs in order of (a, b), and what is known of each. All are [pairs]."""
 
     a: np.ndarray
     b: np.ndarray
@@ -37,27 +37,33 @@ def cosines(a: Features, b: Features, rows: np.ndarray, columns: np.ndarray) -> 
     return out.clip(-1, 1)
 
 
+def _live(side: Features, device: str) -> Tensor:
+    directions = side.directions if len(side.live) == side.width else side.directions[side.live]
+    return torch.from_numpy(directions).to(device, torch.float32)
+
+
 def nearest(
     a: Features, b: Features, count: int, absolute: bool = False, device: str = "cpu"
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """(feature of a, feature of b, cosine) for the `count` nearest to each live feature of a."""
-    left, right = (torch.from_numpy(side.directions[side.live]).float().to(device) for side in (a, b))
-    count = min(count, len(right))
-    picks, values = [], []
-    for block in left.split(max(1, BLOCK_CELLS // len(right))):
-        cosine = block @ right.T
-        picks.append((cosine.abs() if absolute else cosine).topk(count, sorted=False).indices)
-        values.append(cosine.gather(1, picks[-1]))
-    columns, cosine = torch.cat(picks).flatten().cpu(), torch.cat(values).flatten().cpu()
-    return np.repeat(a.live, count), b.live[columns.numpy()], cosine.numpy().clip(-1, 1)
+    count = min(count, len(b.live))
+    columns, cosine = search.top(_live(a, device), _live(b, device), count, absolute)
+    return np.repeat(a.live, count), b.live[columns.ravel()], cosine.ravel().clip(-1, 1)
+
+
+def with_opposites(
+    a: Features, b: Features, count: int, absolute: bool, device: str, opposites: bool = True
+) -> tuple[Candidates, Candidates]:
+    """(the candidates, and the strongly opposite pairs, which only PW-MCC needs)."""
+    near, opposite = (
+        (a.live.astype(np.int32)[search.rows_of(found)], b.live.astype(np.int32)[found.indices], found.data)
+        for found in search.both_ways(_live(a, device), _live(b, device), count, absolute, opposites)
+    )
+    return _measured(a, b, *near), Candidates(*opposite)
 
 
 def by_direction(a: Features, b: Features, count: int, absolute: bool = False, device: str = "cpu") -> Candidates:
-    forward, backward = nearest(a, b, count, absolute, device), nearest(b, a, count, absolute, device)
-    rows, columns = np.concatenate([forward[0], backward[1]]), np.concatenate([forward[1], backward[0]])
-    keep, _ = distinct_pairs(rows, columns)
-    cosine = np.concatenate([forward[2], backward[2]])[keep]
-    return _measured(a, b, rows[keep], columns[keep], cosine)
+    return with_opposites(a, b, count, absolute, device, opposites=False)[0]
 
 
 def by_activation(a: Features, b: Features, count: int) -> Candidates:
@@ -81,18 +87,20 @@ def measure(a: Features, b: Features, rows: np.ndarray, columns: np.ndarray, dir
     return _measured(a, b, rows, columns, cosines(a, b, rows, columns) if directions else None)
 
 
-def extend(known: Candidates, a: Features, b: Features, rows: np.ndarray, columns: np.ndarray) -> Candidates:
-    """Add pairs to the candidates, at their true cosine and co-firing."""
-    extra = measure(a, b, rows, columns, directions=known.cosine is not None)
-    keep, _ = distinct_pairs(np.concatenate([known.a, rows]), np.concatenate([known.b, columns]))
+def joined(known: Candidates, extra: Candidates) -> Candidates:
+    """Both, each pair once. What `extra` does not measure is dropped."""
+    keys = known.a.astype(np.int64) << 32 | known.b
+    extra_keys, once = np.unique(extra.a.astype(np.int64) << 32 | extra.b, return_index=True)
+    places = np.searchsorted(keys, extra_keys)
+    new = keys[places.clip(max=len(keys) - 1)] != extra_keys
     return Candidates._make(
-        None if old is None or new is None else np.concatenate([old, new])[keep]
-        for old, new in zip(known, extra, strict=True)
+        None if old is None or more is None else np.insert(old, places[new], more[once[new]])
+        for old, more in zip(known, extra, strict=True)
     )
 
 
 def _measured(a: Features, b: Features, rows: np.ndarray, columns: np.ndarray, cosine: np.ndarray | None) -> Candidates:
-    rows, columns = rows.astype(np.int32), columns.astype(np.int32)
+    rows, columns = rows.astype(np.int32, copy=False), columns.astype(np.int32, copy=False)
     if a.activations is None or b.activations is None:
         return Candidates(rows, columns, cosine)
     return Candidates(rows, columns, cosine, *cofiring(a, b, rows, columns))

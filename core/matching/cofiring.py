@@ -33,13 +33,30 @@ def jaccard_blocks(a: Features, b: Features) -> Iterator[tuple[slice, np.ndarray
         yield block, both / np.maximum(a.firings[block, None] + b.firings - both, 1)
 
 
-def cofiring(a: Features, b: Features, rows: np.ndarray, columns: np.ndarray) -> Cofiring:
-    """For the pairs (rows[n], columns[n]) of live features."""
+def _shared(a: Features, b: Features, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair, (the tokens on which both fire, the sum of their products)."""
     both, product = np.zeros((2, len(rows)))
+    by_token = [np.bincount(side.index.indices, minlength=side.index.shape[0]) for side in (a, b)]
+    walked = np.cumsum(a.firings[rows].astype(np.int64) + b.firings[columns])
+    if len(rows) and walked[-1] < by_token[0] @ by_token[1]:  # fewer steps than there are co-firings
+        for at in np.split(
+            np.arange(len(rows)), np.searchsorted(walked, np.arange(BLOCK_CELLS, walked[-1], BLOCK_CELLS))
+        ):
+            cells = a.index[:, rows[at]].astype(np.float64).multiply(b.index[:, columns[at]]).tocsc()
+            both[at], product[at] = np.diff(cells.indptr), cells.sum(axis=0)
+        return both, product
+    order = np.argsort(rows, kind="stable")
+    starts = np.searchsorted(rows[order], np.arange(a.width + 1))
     for sums, binary in ((both, True), (product, False)):
         for block, dense in products(a.index, b.index, binary):
-            here = np.flatnonzero((rows >= block.start) & (rows < block.stop))
+            here = order[starts[block.start] : starts[block.stop]]
             sums[here] = dense[rows[here] - block.start, columns[here]]
+    return both, product
+
+
+def cofiring(a: Features, b: Features, rows: np.ndarray, columns: np.ndarray) -> Cofiring:
+    """For the pairs (rows[n], columns[n]) of live features."""
+    both, product = _shared(a, b, rows, columns)
     either = a.firings[rows] + b.firings[columns] - both
 
     def moments(side: Features, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -10,10 +10,10 @@ from cognates.core.features import Features
 from cognates.core.matching.alignment import canonical_loadings, rotate
 from cognates.core.matching.assignment import assign
 from cognates.core.matching.candidates import Candidates, by_direction, cosines
-from cognates.core.matching.pairs import Pairs, one_to_one, ranked
+from cognates.core.matching.pairs import Pairs, best_first, one_to_one, ranked
 from cognates.core.matching.reading import plan_pairs
 from cognates.core.matching.transport import DIRECTION_ONLY, TransportSettings, transport
-from cognates.core.segments import rank_within
+from cognates.core.segments import leading_within
 
 MUTUAL_NEIGHBOURS = 5
 
@@ -27,6 +27,7 @@ class Problem:
     candidates: Candidates
     settings: TransportSettings = field(default_factory=TransportSettings)
     neighbours: int = 256  # for the matchers that search a space of their own
+    device: str = "cpu"
 
     @property
     def similarity(self) -> np.ndarray:
@@ -34,7 +35,7 @@ class Problem:
 
 
 def greedy(problem: Problem) -> Pairs:
-    return ranked(problem.candidates.a, problem.candidates.b, problem.similarity)
+    return best_first(problem.candidates.a, problem.candidates.b, problem.similarity)
 
 
 def hungarian(problem: Problem) -> Pairs:
@@ -42,13 +43,13 @@ def hungarian(problem: Problem) -> Pairs:
 
 
 def mutual_neighbours(problem: Problem) -> Pairs:
-    pairs = greedy(problem)
-    order = np.arange(pairs.size)
-    return pairs.take(np.maximum(rank_within(pairs.a, order), rank_within(pairs.b, order)) < MUTUAL_NEIGHBOURS)
+    pairs = Pairs(problem.candidates.a, problem.candidates.b, problem.similarity)
+    mutual = np.intersect1d(*(leading_within(side, pairs.score, MUTUAL_NEIGHBOURS) for side in (pairs.a, pairs.b)))
+    return ranked(*pairs.take(mutual))
 
 
 def sinkhorn(problem: Problem) -> Pairs:
-    return plan_pairs(transport(problem.a, problem.b, problem.candidates, problem.settings))
+    return plan_pairs(transport(problem.a, problem.b, problem.candidates, problem.settings, problem.device))
 
 
 def sinkhorn_cosine(problem: Problem) -> Pairs:
@@ -64,11 +65,11 @@ def sinkhorn_uniform(problem: Problem) -> Pairs:
 
 def procrustes(problem: Problem) -> Pairs:
     absolute = problem.settings.absolute
-    return assign(by_direction(*rotate(problem.a, problem.b), problem.neighbours, absolute), absolute)
+    return assign(by_direction(*rotate(problem.a, problem.b), problem.neighbours, absolute, problem.device), absolute)
 
 
 def svcca(problem: Problem) -> Pairs:
-    return assign(by_direction(*canonical_loadings(problem.a, problem.b), problem.neighbours))
+    return assign(by_direction(*canonical_loadings(problem.a, problem.b), problem.neighbours, device=problem.device))
 
 
 class Matcher(NamedTuple):

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from cognates.core.features import Features
-from cognates.core.matching.candidates import BLOCK_CELLS, Candidates, cosines
+from cognates.core.matching.candidates import Candidates, cosines
 from cognates.core.matching.cofiring import jaccard_blocks
 from cognates.core.matching.pairs import Pairs
+from cognates.core.matching.search import BLOCK_CELLS
 from cognates.core.segments import best_within
 
 RANDOM, RUNNER_UP, DECOY = "random", "cosine_neighbour", "decoy"

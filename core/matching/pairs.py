@@ -46,3 +46,17 @@ def one_to_one(pairs: Pairs) -> Pairs:
         keep[left[leads]] = True
         left = left[~(np.isin(sides[0], sides[0][leads]) | np.isin(sides[1], sides[1][leads]))]
     return pairs.take(keep)
+
+
+def best_first(a: np.ndarray, b: np.ndarray, score: np.ndarray) -> Pairs:
+    """`one_to_one(ranked(...))`, without sorting the many pairs that lose a feature before their turn."""
+    left, kept = Pairs(a, b, score), []
+    free_a, free_b = np.ones(a.max(initial=0) + 1, bool), np.ones(b.max(initial=0) + 1, bool)
+    while True:
+        batch = max(2 * len(free_a), left.size // 64)
+        floor = np.partition(left.score, -batch)[-batch] if left.size > batch else -np.inf
+        kept.append(one_to_one(ranked(*left.take(np.flatnonzero(left.score >= floor)))))
+        free_a[kept[-1].a], free_b[kept[-1].b] = False, False
+        left = left.take(np.flatnonzero(free_a[left.a] & free_b[left.b]))
+        if not left.size:
+            return Pairs._make(map(np.concatenate, zip(*kept, strict=True)))

@@ -4,8 +4,12 @@ Minimises `sum P C + epsilon * sum P (log P - 1)` over plans P with the given ma
 off the support (Cuturi, 2013). POT has no sparse solver, and its dense one needs memory for every pair.
 """
 
+import warnings
+
 import numpy as np
+import torch
 from scipy import sparse
+from torch import Tensor
 
 from cognates.core.errors import InputError
 
@@ -17,14 +21,21 @@ class NotConvergedError(InputError):
     """The plan does not meet its marginals, so nothing may be read from it."""
 
 
-def _rescaled(scaling: np.ndarray, ratio: np.ndarray) -> np.ndarray:
+def _rescaled(scaling: Tensor, ratio: Tensor) -> Tensor:
     """Step past Sinkhorn's update wherever that still raises the dual objective.
 
     Near-identical dictionaries make a nearly diagonal kernel, on which plain updates crawl.
     """
-    step = np.log(ratio)
+    step = ratio.log()
     # The dual's gain is proportional to w*step - exp((w-1)*step) + exp(-step): positive below 0.3.
-    return scaling * np.exp(np.where(np.abs(step) < 0.25, OVERSHOOT * step, step))
+    return scaling * torch.where(step.abs() < 0.25, OVERSHOOT * step, step).exp()
+
+
+def _on(device: str, matrix: sparse.csr_array) -> Tensor:
+    """torch multiplies on every core, and SciPy on one."""
+    parts = (torch.from_numpy(part).to(device) for part in (matrix.indptr, matrix.indices, matrix.data))
+    with warnings.catch_warnings(action="ignore"):  # that the format is in beta
+        return torch.sparse_csr_tensor(*parts, size=matrix.shape, device=device, check_invariants=False)
 
 
 def sinkhorn(
@@ -36,25 +47,29 @@ def sinkhorn(
     epsilon: float,
     iterations: int = 20_000,
     tolerance: float = TOLERANCE,
+    device: str = "cpu",
 ) -> np.ndarray:
     """The mass on each distinct edge (rows[n], columns[n]). Marginals are positive, with equal sums."""
-    weights = np.exp(-cost.astype(np.float64) / epsilon)
-    kernel = sparse.csr_array((weights, (rows, columns)), shape=(len(supply), len(demand)))
-    transposed = kernel.T.tocsr()
-    u, v = np.ones(len(supply)), np.ones(len(demand))
+    device = device if device.startswith("cuda") else "cpu"  # no other has sparse products in float64
+    weights = torch.from_numpy(cost).double().div(-epsilon).exp_().numpy()
+    matrix = sparse.csr_array((weights, (rows, columns)), shape=(len(supply), len(demand)))
+    kernel, transposed = _on(device, matrix), _on(device, matrix.T.tocsr())
+    to_send, to_receive = (torch.from_numpy(marginal).to(device, torch.float64) for marginal in (supply, demand))
+    u, v = torch.ones_like(to_send), torch.ones_like(to_receive)
     received = transposed @ u
     error = np.inf
-    with np.errstate(all="ignore"):  # overflow shows as an error that is not finite
-        for _ in range(iterations):
-            sent = u * (kernel @ v)
-            error = (np.abs(sent - supply).sum() + np.abs(v * received - demand).sum()) / supply.sum()
-            if error < tolerance:
-                return u[rows] * weights * v[columns]
-            if not np.isfinite(error):
-                break
-            u = _rescaled(u, supply / sent)
-            received = transposed @ u
-            v = _rescaled(v, demand / (v * received))
+    for _ in range(iterations):
+        sent = u * (kernel @ v)
+        error = float((sent - to_send).abs().sum() + (v * received - to_receive).abs().sum()) / supply.sum()
+        if error < tolerance:
+            del matrix, kernel, transposed
+            weights *= u.cpu().numpy()[rows]
+            return np.multiply(weights, v.cpu().numpy()[columns], out=weights)
+        if not np.isfinite(error):
+            break
+        u = _rescaled(u, to_send / sent)
+        received = transposed @ u
+        v = _rescaled(v, to_receive / (v * received))
     state = f"{error:.1e} of its mass was still misplaced" if np.isfinite(error) else "it overflowed"
     raise NotConvergedError(
         f"Transport at epsilon {epsilon} did not converge in {iterations} iterations: {state}. "

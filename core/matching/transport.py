@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cognates.core.features import Features
-from cognates.core.matching.candidates import Candidates, extend
+from cognates.core.matching.candidates import Candidates, joined, measure
 from cognates.core.matching.sinkhorn import sinkhorn
 
 Marginals = Literal["mass", "uniform", "activity"]
@@ -48,7 +48,8 @@ def composite_cost(pairs: Candidates, weights: CostWeights, absolute: bool = Fal
     total = sum(weight for weight, _ in parts)
     if not total:
         return np.full(len(pairs.a), np.nan)
-    return np.sum([weight / total * part.astype(np.float64) for weight, part in parts], axis=0)
+    first, *rest = (np.multiply(part, weight / total, dtype=np.float64) for weight, part in parts if weight)
+    return sum(rest, first)
 
 
 def _marginal(side: Features, kind: Marginals) -> np.ndarray:
@@ -59,38 +60,52 @@ def _marginal(side: Features, kind: Marginals) -> np.ndarray:
     return amounts / amounts.sum()
 
 
-def _north_west_corner(supply: np.ndarray, demand: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The cells of one feasible plan: a staircase from the first corner to the last."""
-    ends = np.concatenate([np.cumsum(supply)[:-1], np.cumsum(demand)[:-1]])
+def _north_west_corner(
+    a: Features, b: Features, supply: np.ndarray, demand: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The features in the cells of one feasible plan: a staircase from the first corner to the last."""
+    # In an order that follows from the directions, so that renumbering the features changes nothing.
+    rows, columns = (
+        np.argsort(
+            (side.directions @ np.cos(np.arange(side.directions.shape[1], dtype=np.float32)))[side.live], kind="stable"
+        )
+        for side in (a, b)
+    )
+    ends = np.concatenate([np.cumsum(supply[rows])[:-1], np.cumsum(demand[columns])[:-1]])
     down = np.argsort(ends, kind="stable") < len(supply) - 1
-    return np.append(0, np.cumsum(down)), np.append(0, np.cumsum(~down))
+    return a.live[rows[np.append(0, np.cumsum(down))]], b.live[columns[np.append(0, np.cumsum(~down))]]
 
 
-def transport(a: Features, b: Features, candidates: Candidates, settings: TransportSettings) -> Plan:
+def transport(
+    a: Features, b: Features, candidates: Candidates, settings: TransportSettings, device: str = "cpu"
+) -> Plan:
     supply, demand = _marginal(a, settings.marginals), _marginal(b, settings.marginals)
     n_a, n_b = len(supply), len(demand)
     if settings.dustbin is None:
         # The candidates alone may admit no plan at all.
-        rows, columns = _north_west_corner(supply, demand)
-        candidates = extend(candidates, a, b, a.live[rows], b.live[columns])
+        staircase = _north_west_corner(a, b, supply, demand)
+        candidates = joined(candidates, measure(a, b, *staircase, directions=candidates.cosine is not None))
     cost = composite_cost(candidates, settings.weights, settings.absolute)
-    rows, columns = np.searchsorted(a.live, candidates.a), np.searchsorted(b.live, candidates.b)
+    rows, columns = (
+        (np.cumsum(side.is_live, dtype=np.int32) - 1)[at] for side, at in ((a, candidates.a), (b, candidates.b))
+    )
     unmatched_a, unmatched_b = np.zeros(a.width), np.zeros(b.width)
     if settings.dustbin is None:
-        mass = sinkhorn(rows, columns, cost, supply, demand, settings.epsilon, settings.iterations)
+        mass = sinkhorn(rows, columns, cost, supply, demand, settings.epsilon, settings.iterations, device=device)
         return Plan(candidates.a, candidates.b, mass, cost, unmatched_a, unmatched_b, None)
 
     dustbin = float(np.quantile(cost, AUTO_QUANTILE)) if settings.dustbin == "auto" else settings.dustbin
     # Entropy favours the dustbin more as dictionaries widen. This keeps `dustbin` the break-even cost.
     corner = dustbin - settings.epsilon * np.log(n_a * n_b) / 2
     flows = sinkhorn(
-        np.concatenate([rows, np.arange(n_a), np.full(n_b + 1, n_a)]),
-        np.concatenate([columns, np.full(n_a, n_b), np.arange(n_b + 1)]),
+        np.concatenate([rows, np.arange(n_a), np.full(n_b + 1, n_a)], dtype=np.int32),
+        np.concatenate([columns, np.full(n_a, n_b), np.arange(n_b + 1)], dtype=np.int32),
         np.concatenate([cost, np.full(n_a + n_b, dustbin), [corner]]),
         np.append(supply, 1.0),
         np.append(demand, 1.0),
         settings.epsilon,
         settings.iterations,
+        device=device,
     )
     mass, unmatched_a[a.live], unmatched_b[b.live], _ = np.split(flows, np.cumsum([len(cost), n_a, n_b]))
     return Plan(candidates.a, candidates.b, mass, cost, unmatched_a, unmatched_b, dustbin)

@@ -11,9 +11,14 @@ makes two more dense products for each weight matrix; `make bench` measures the 
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
+
+from cognates.core.selection import largest_in_rows
+
+SAMPLE_STRIDE = 61  # a prime, so that the sample meets every latent
 
 
 class Weights(NamedTuple):
@@ -36,17 +41,7 @@ Selection = Callable[[Tensor, int], Codes]
 
 def top_per_row(pre: Tensor, k: int) -> Codes:
     """The positive ones among each row's k largest."""
-    batch, width = pre.shape
-    group = 8
-    if width % group or width < 4 * group * k:
-        values, latents = pre.topk(k, sorted=False)
-    else:
-        # The k largest lie in the k groups with the largest maxima, and amax is far cheaper than topk.
-        stride = width // group
-        best = pre.view(batch, group, stride).amax(1).topk(k, sorted=False).indices
-        pool = (best[:, None, :] + stride * torch.arange(group, device=pre.device)[:, None]).flatten(1)
-        values, picks = pre.gather(1, pool).topk(k, sorted=False)
-        latents = pool.gather(1, picks)
+    values, latents = largest_in_rows(pre, k)
     rows, columns = (values > 0).nonzero(as_tuple=True)
     return Codes(rows, latents[rows, columns], values[rows, columns])
 
@@ -61,16 +56,21 @@ def top_per_batch(pre: Tensor, k: int) -> Codes:
     """The positive ones among the whole batch's `k * batch` largest."""
     batch, width = pre.shape
     flat, wanted = pre.flatten(), k * batch
-    # A few rows give a floor that spares ranking everything. If it proves too high, use none.
-    few = pre[:32].flatten()
-    floor = few.topk(min(len(few), 2 * k * min(batch, 32)), sorted=False).values.min().clamp(min=0)
-    pool = (flat > floor).nonzero()[:, 0]
-    if len(pool) < wanted:
-        pool = (flat > 0).nonzero()[:, 0]
-    if len(pool) > wanted:
-        keep = torch.zeros_like(pool, dtype=torch.bool)
-        keep[flat[pool].topk(wanted, sorted=False).indices] = True
-        pool = pool[keep]
+    if pre.device.type != "cpu":
+        pool = flat.topk(min(wanted, len(flat)), sorted=False).indices.sort().values
+        pool = pool[flat[pool] > 0]
+        return Codes(pool // width, pool % width, flat[pool])
+    # Floats that are not negative order as their bits do, and NumPy compares and counts those fastest.
+    bits = flat.view({2: torch.int16, 4: torch.int32, 8: torch.int64}[pre.element_size()]).numpy()
+    # A sample gives a floor that spares ranking everything. If it proves too high, use none.
+    few, place = bits[::SAMPLE_STRIDE], 3 * wanted // (2 * SAMPLE_STRIDE) + 8
+    floor = max(0, np.partition(few, -place)[-place]) if place <= len(few) else 0
+    places = np.flatnonzero(bits > floor)
+    if len(places) < wanted:
+        places = np.flatnonzero(bits > 0)
+    if len(places) > wanted:
+        places = places[np.sort(np.argpartition(bits[places], -wanted)[-wanted:])]
+    pool = torch.from_numpy(places)
     return Codes(pool // width, pool % width, flat[pool])
 
 
@@ -83,40 +83,58 @@ def _weighted_sums(table: Tensor, picks: Tensor, starts: Tensor, weights: Tensor
     return embedding_bag(picks, table, starts, mode="sum", per_sample_weights=weights)
 
 
+def _dots(vectors: Tensor, table: Tensor, codes: Codes, row_starts: Tensor) -> Tensor:
+    """vectors[row] . table[latent] for each selected latent, without gathering either side."""
+    backward = torch.ops.aten._embedding_bag_per_sample_weights_backward
+    return backward(vectors, table, codes.latents, row_starts, codes.rows, 0)
+
+
 def gradients(
-    weights: Weights, x: Tensor, k: int, select: Selection, dead: Tensor, aux_k: int, aux_weight: float
+    weights: Weights,
+    x: Tensor,
+    k: int,
+    select: Selection,
+    dead: Tensor,
+    aux_k: int,
+    aux_weight: float,
+    quick: torch.dtype | None = None,
 ) -> tuple[Weights, Codes]:
-    """The loss's gradient for a batch [batch, d]. `dead` lists the dead latents' numbers."""
-    batch, width = len(x), len(weights.encoder)
+    """The loss's gradient for a batch [batch, d]. `dead` lists the dead latents' numbers.
+
+    The dense product and AuxK are in the `quick` type. The selected latents' values are always exact.
+    """
+    batch, width, quick = len(x), len(weights.encoder), quick or x.dtype
     centred = x - weights.bias
-    pre = torch.addmm(weights.encoder_bias, centred, weights.encoder.T)  # [batch, m]
+    rounded = centred.to(quick)
+    pre = torch.addmm(weights.encoder_bias.to(quick), rounded, weights.encoder.to(quick).T)  # [batch, m]
     codes = select(pre, k)
     rows, latents, values = codes
     row_starts = _starts(rows, batch)
+    if quick != x.dtype:
+        values = _dots(centred, weights.encoder, codes, row_starts).add_(weights.encoder_bias[latents])
+        codes = codes._replace(values=values)
+
     error = _weighted_sums(weights.decoder, latents, row_starts, values) - centred
     d_output = error * (2 / batch)
 
-    # d_output[row] . decoder[latent] for each selected latent, without gathering either side.
-    d_values = torch.ops.aten._embedding_bag_per_sample_weights_backward(
-        d_output, weights.decoder, latents, row_starts, rows, 0
-    )
-    order = latents.argsort(stable=True)
+    d_values = _dots(d_output, weights.decoder, codes, row_starts)
+    order = latents.int().argsort(stable=True)
     latent_rows, latent_starts = rows[order], _starts(latents, width)
     d_decoder = _weighted_sums(d_output, latent_rows, latent_starts, values[order])
     d_encoder = _weighted_sums(centred, latent_rows, latent_starts, d_values[order])
     d_encoder_bias = torch.zeros_like(weights.encoder_bias).index_add_(0, latents, d_values)
 
     if len(dead) and aux_weight:
-        aux = pre[:, dead].relu_()  # [batch, dead]
+        aux = pre.index_select(1, dead).relu_()  # [batch, dead]
         if len(dead) > aux_k:
             strongest = aux.topk(aux_k, sorted=False)
-            aux = torch.zeros_like(aux).scatter_(1, strongest.indices, strongest.values)
-        dead_decoder = weights.decoder[dead]
-        d_aux_output = torch.addmm(error, aux, dead_decoder) * (2 * aux_weight / batch)
-        d_aux = (d_aux_output @ dead_decoder.T) * (aux > 0)
-        d_decoder.index_add_(0, dead, aux.T @ d_aux_output)
-        d_encoder.index_add_(0, dead, d_aux.T @ centred)
-        d_encoder_bias.index_add_(0, dead, d_aux.sum(0))
+            aux = aux.zero_().scatter_(1, strongest.indices, strongest.values)
+        dead_decoder = weights.decoder[dead].to(quick)
+        d_aux_output = ((error + aux @ dead_decoder) * (2 * aux_weight / batch)).to(quick)
+        d_aux = (d_aux_output @ dead_decoder.T).mul_(aux.sign())
+        d_decoder.index_add_(0, dead, (aux.T @ d_aux_output).to(x))
+        d_encoder.index_add_(0, dead, (d_aux.T @ rounded).to(x))
+        d_encoder_bias.index_add_(0, dead, d_aux.sum(0).to(x))
 
     d_bias = d_output.sum(0) - d_encoder_bias @ weights.encoder
     return Weights(d_encoder, d_encoder_bias, d_decoder, d_bias), codes

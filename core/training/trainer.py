@@ -8,6 +8,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from cognates.core.devices import quick_dtype
 from cognates.core.seeds import derive_seed
 from cognates.core.training.batches import Rows, batches, sample_rows
 from cognates.core.training.resuming import Checkpoints, restore, snapshot
@@ -74,19 +75,21 @@ def train(
     centre, scale = centre_and_scale(sample_rows(rows, seed, device))
     dimension = len(centre)
     initial = torch.Generator().manual_seed(derive_seed(seed, "weights"))
-    decoder = torch.randn(recipe.width, dimension, generator=initial).to(device)
+    decoder = torch.randn(recipe.width, dimension, generator=initial, device="cpu").to(device)
     decoder /= decoder.norm(dim=1, keepdim=True)
     weights = Weights(decoder * 0.3, decoder.new_zeros(recipe.width), decoder, centre / scale)
     optimiser = torch.optim.Adam(weights, lr=recipe.learning_rate, fused=True)
     last_fired = torch.zeros(recipe.width, dtype=torch.int64, device=device)
     select = select or (top_per_batch if recipe.architecture == "batchtopk" else top_per_row)
     carried = weights._asdict() | {"last_fired": last_fired}  # with the optimiser's, all the loop's state
+    # Rounding pays only where the dense product is much of a step.
+    quick = quick_dtype(device) if recipe.width * dimension >= 1 << 17 else None
     start = restore(checkpoints, carried, optimiser)
 
     for step, x in zip(range(start, recipe.steps), batches(rows, recipe.batch, seed, device, start), strict=False):
         dead = (step - last_fired > recipe.dead_after).nonzero()[:, 0]
         grads, codes = gradients(
-            weights, x.div_(scale), recipe.k, select, dead, max(1, dimension // 2), recipe.aux_weight
+            weights, x.div_(scale), recipe.k, select, dead, max(1, dimension // 2), recipe.aux_weight, quick
         )
         last_fired[codes.latents] = step
         # The part along a decoder row is undone by renormalising, and would only mislead Adam.

@@ -1,22 +1,26 @@
 """The candidate search between two dictionaries, which all their matchers share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cognates.core.features import Features
-from cognates.core.matching.assignment import pw_mcc
-from cognates.core.matching.candidates import Candidates, by_activation, by_direction
+from cognates.core.matching.assignment import DENSE_CELLS, pw_mcc
+from cognates.core.matching.candidates import Candidates, by_activation, joined, with_opposites
 from cognates.core.matching.matchers import Problem
 from cognates.core.matching.transport import TransportSettings
 from cognates.precompute.jobs.index import Subject
 from cognates.precompute.jobs.job import FLOPS, Job, Work
 from cognates.precompute.store.schemas import Rows, rows
 
+KINDS = ("near", "opposite")
+
 
 @dataclass(frozen=True, eq=False)
 class Search(Job):
+    version = 2
+
     a: Subject
     b: Subject
     directions: bool  # False matches by activations alone
@@ -57,20 +61,26 @@ class Search(Job):
         _, in_a, in_b = np.intersect1d(first, second, return_indices=True)
         return Features(a.directions, a.index[in_a]), Features(b.directions, b.index[in_b])
 
+    def stored(self, work: Work, kind: str) -> Candidates:
+        """`kind` is "near" or "opposite"."""
+        paths = (work.folder(self) / f"{kind}-{name}.npy" for name in Candidates._fields)
+        return Candidates._make(np.load(path) if path.exists() else None for path in paths)
+
     def problem(self, work: Work, settings: TransportSettings | None = None) -> Problem:
-        with np.load(work.folder(self) / "candidates.npz") as stored:
-            candidates = Candidates._make(stored.get(name) for name in Candidates._fields)
         settings = settings or TransportSettings(absolute=self.absolute)
-        return Problem(*self.sides(work), candidates, settings, self.neighbours)
+        return Problem(*self.sides(work), self.stored(work, "near"), settings, self.neighbours, work.device)
 
     def run(self, work: Work) -> Iterable[Rows]:
         a, b = self.sides(work)
+        found: Sequence[Candidates]
         if self.directions:
-            found = by_direction(a, b, self.neighbours, self.absolute, work.device)
+            found = with_opposites(a, b, self.neighbours, self.absolute, work.device, a.width * b.width > DENSE_CELLS)
         else:
-            found = by_activation(a, b, self.neighbours)
-        known = {name: values for name, values in found._asdict().items() if values is not None}
-        np.savez(work.out / "candidates.npz", **known)
+            found = [by_activation(a, b, self.neighbours)]
+        for kind, candidates in zip(KINDS, found, strict=False):
+            for name, values in candidates._asdict().items():
+                if values is not None:
+                    np.save(work.out / f"{kind}-{name}.npy", values)
         return ()
 
 
@@ -95,5 +105,7 @@ class Comparison(Job):
             family=self.family,
             live_a=len(a.live),
             live_b=len(b.live),
-            pw_mcc=pw_mcc(a, b, self.search.neighbours) if self.search.directions else None,
+            pw_mcc=pw_mcc(a, b, joined(*(self.search.stored(work, kind) for kind in KINDS)))
+            if self.search.directions
+            else None,
         )

@@ -23,6 +23,8 @@ class Setting:
 
 @dataclass(frozen=True, eq=False)
 class Catalogue(Job):
+    uses_device = False
+
     name: str
     family: str
     place: int  # within its family

@@ -33,6 +33,7 @@ def _distinctive_words(features: Features, texts: list[str]) -> list[list[str]]:
 @dataclass(frozen=True, eq=False)
 class DescribeTexts(Job):
     version = 2
+    uses_device = False
 
     subject: Subject
     embeddings: Embeddings

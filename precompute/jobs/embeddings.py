@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,10 @@ POOL = 1 << 17  # texts are chosen in multiples of this, so that a smaller count
 CHUNK, MOST_CHUNKS = 4096, 256
 
 
-def unit_embeddings(embedder: Embedder, texts: Sequence[str], device: str) -> np.ndarray:
+def unit_embeddings(embedder: Embedder, texts: Sequence[str], device: str, quick: bool = False) -> np.ndarray:
     dimension = embedder.dimension
-    vectors = embedder.embed(texts, device).astype(np.float32) if texts else np.ones((0, dimension), np.float32)
+    embed = partial(embedder.embed, quick=quick) if isinstance(embedder, LocalEmbedder) else embedder.embed
+    vectors = embed(texts, device).astype(np.float32) if texts else np.ones((0, dimension), np.float32)
     if vectors.shape[1] != dimension:
         raise InputError(
             f"{embedder.name} gives {vectors.shape[1]} numbers a text, not {dimension}. Correct 'dimension'."
@@ -45,6 +46,7 @@ def unit_embeddings(embedder: Embedder, texts: Sequence[str], device: str) -> np
 @dataclass(frozen=True, eq=False)
 class Texts(Job):
     area = "activations"
+    uses_device = False
 
     source: Corpus | StoredEmbeddings
     part: str
@@ -114,7 +116,8 @@ class Embed(Job):
 
     def run(self, work: Work) -> Iterable[Rows]:
         texts = self.texts.column(work, "text", self.start, self.stop)
-        np.save(work.out / "vectors.npy", unit_embeddings(self.embedder, texts, work.device))
+        quick = self.texts.part == passages.TRAIN  # which is stored at half precision anyway
+        np.save(work.out / "vectors.npy", unit_embeddings(self.embedder, texts, work.device, quick))
         return ()
 
 

@@ -45,6 +45,8 @@ def _ranking_metrics(table: pd.DataFrame, live: int, thirds: np.ndarray) -> Iter
 
 @dataclass(frozen=True, eq=False)
 class Evaluate(Job):
+    uses_device = False
+
     scored: Substitute
     controls: tuple[Controls, ...]
     screen: Screen | None

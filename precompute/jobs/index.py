@@ -74,7 +74,7 @@ class Subject:
 
     def features(self, work: Work) -> Features:
         index = None if self.index is None else sparse.load_npz(work.folder(self.index) / "index.npz")
-        return Features(self.weights.load(work).directions.numpy(), index)
+        return Features(self.weights.directions(work), index)
 
     def live_features(self, work: Work) -> Features:
         """For the jobs that can do nothing without one."""

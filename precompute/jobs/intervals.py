@@ -18,6 +18,8 @@ _METRIC = ["shard", "metric", "subset", "k"]
 
 @dataclass(frozen=True, eq=False)
 class Intervals(Job):
+    uses_device = False
+
     family: str
     evaluations: tuple[Evaluate, ...]
     resamples: int

@@ -34,6 +34,8 @@ class Neighbours(Job):
 
 @dataclass(frozen=True, eq=False)
 class Cofiring(Job):
+    uses_device = False
+
     subject: Subject
 
     @property

@@ -31,6 +31,8 @@ def screened(negatives: Negatives, kind: str, pairs: Pairs, prints: list[np.ndar
 
 @dataclass(frozen=True, eq=False)
 class Screen(Job):
+    uses_device = False
+
     matches: tuple[Match, ...]
     prints: tuple[Fingerprints, ...]  # of A, B and any third seed, on one shard
     third: Subject | None  # on the main shard

@@ -13,6 +13,8 @@ from cognates.precompute.store.schemas import Rows, rows
 
 @dataclass(frozen=True, eq=False)
 class Simulate(Job):
+    uses_device = False
+
     scenario: str
     examples: int
 

@@ -25,6 +25,8 @@ def _curve(found: Stability) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Rungs(Job):
+    uses_device = False
+
     ladder: str
     names: tuple[str, ...]
 
@@ -64,6 +66,7 @@ class Stable(Job):
 @dataclass(frozen=True, eq=False)
 class Centroids(Job):
     area = "activations"
+    uses_device = False
 
     vectors: Vectors
     width: int

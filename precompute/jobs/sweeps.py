@@ -63,7 +63,7 @@ class Sweeps(Job):
         for done, (sweep, setting, settings) in enumerate(tried):
             if settings not in solved:
                 try:
-                    plan = transport(problem.a, problem.b, problem.candidates, settings)
+                    plan = transport(problem.a, problem.b, problem.candidates, settings, work.device)
                     read = correspondence(plan)
                     solved[settings] = (
                         plan_pairs(plan),

@@ -32,6 +32,8 @@ _TRAINED_AS = {"relu": "standard", "matryoshka": "matryoshka_batchtopk"}
 
 @dataclass(frozen=True, eq=False)
 class _Training(Weights):
+    version = 2
+
     activations: Vectors
     recipe: Recipe
     seed: int

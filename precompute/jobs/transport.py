@@ -34,7 +34,7 @@ class Transport(Job):
 
     def run(self, work: Work) -> Iterable[Rows]:
         problem, names = self.search.problem(work), self.search.names
-        plan = transport(problem.a, problem.b, problem.candidates, self.settings)
+        plan = transport(problem.a, problem.b, problem.candidates, self.settings, work.device)
         basis = "composite" if self.search.directions else "activations"
         yield rows("correspondence", **names, basis=basis, **correspondence(plan)._asdict(), dustbin=plan.dustbin)
         if self.score_only:

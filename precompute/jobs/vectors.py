@@ -1,5 +1,6 @@
 """A job that leaves vectors to train on or encode: a model's stream, or text embeddings."""
 
+import mmap
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +10,16 @@ import numpy as np
 
 from cognates.precompute.jobs.job import Job, Work
 from cognates.precompute.sources.passages import TRAIN
+
+
+class _Passing(np.memmap):
+    """Mapped rows that leave the process's memory as soon as they are copied out."""
+
+    def __getitem__(self, key: Any) -> Any:
+        rows = np.array(np.asarray(self)[key])
+        if hasattr(mmap, "MADV_DONTNEED"):
+            self._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
+        return rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +60,9 @@ class Vectors(Job):
         return self.shape[0] * self.shape[1] * self.dtype.itemsize
 
     def rows(self, work: Work) -> np.ndarray:
-        return np.load(work.folder(self) / "rows.npy", mmap_mode="r")
+        mapped = np.load(work.folder(self) / "rows.npy", mmap_mode="r")
+        # Training comes back to every row many times. Evaluation passes once, and should not grow with the text.
+        return mapped if self.part == TRAIN else mapped.view(_Passing)
 
     def write(self, work: Work, count: int, blocks: Iterable[np.ndarray]) -> None:
         """Written, not mapped: a full disk is then an error instead of a crash."""

@@ -15,6 +15,8 @@ from cognates.precompute.store.schemas import Rows, rows
 
 @dataclass(frozen=True, eq=False)
 class Verdicts(Job):
+    uses_device = False
+
     family: str
     method: str
     control_pass_rate: float

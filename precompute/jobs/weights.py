@@ -6,8 +6,10 @@ import hashlib
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 from torch import Tensor
 
 from cognates.core.dictionary import Dictionary
@@ -33,10 +35,22 @@ class Weights(Job):
     def load(self, work: Work) -> Dictionary:
         return sae_lens_format.read(work.folder(self))
 
+    def directions(self, work: Work) -> np.ndarray:
+        """Shared between jobs, so never to be changed."""
+        stored = (work.folder(self) / WEIGHTS).stat()
+        return _directions(work.folder(self), (stored.st_ino, stored.st_mtime_ns))
+
+
+@lru_cache(3)  # two dictionaries that are compared, and a third for decoys
+def _directions(folder: Path, stamp: tuple[int, int]) -> np.ndarray:
+    return sae_lens_format.read(folder).directions.numpy()
+
 
 @dataclass(frozen=True, eq=False)
 class Copy(Weights):
     """A user's checkpoint, copied so that the study can be moved, and converted unless it is SAELens's."""
+
+    uses_device = False
 
     content: str
     checkpoint: Checkpoint = field(compare=False)

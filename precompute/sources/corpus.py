@@ -20,7 +20,7 @@ from cognates.precompute.sources.tables import KINDS
 from cognates.precompute.sources.unpacking import suffix_of
 
 BUNDLED, HUB_PREFIX = "bundled", "hf:"
-_SHIPPED = {BUNDLED: ("addresses", "glosses"), "glosses": ("glosses",), "nouns": ("nouns",)}
+_SHIPPED = {BUNDLED: ("addresses", "glosses"), "glosses": ("glosses",), "nouns": ("nouns",), "names": ("names",)}
 _ABOUT_A_FOLDER = ("readme", "license", "licence", "dataset_info", "dataset_infos")
 
 
@@ -48,7 +48,8 @@ class Corpus:
 
 
 def find_corpus(source: str, base: Path = Path(), column: str | None = None) -> Corpus:
-    if source in _SHIPPED:  # a study's column is meant for its own tables
+    # A file of the user's comes before the newer names. A study's column is meant for its own tables.
+    if source in (BUNDLED, "glosses") or (source in _SHIPPED and not (base / source).is_file()):
         files = tuple(data.TEXT / f"{name}.jsonl.xz" for name in _SHIPPED[source])
         return Corpus(digest_files(files), source, files)
     if source.startswith(HUB_PREFIX):

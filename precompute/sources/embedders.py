@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
+from cognates.core.devices import quick_dtype, roominess
 from cognates.core.errors import InputError
 from cognates.precompute.sources import hub
 from cognates.precompute.sources.hashing import digest_files
@@ -32,14 +35,18 @@ class LocalEmbedder:
     dimension: int = field(compare=False)
     seconds: float = field(compare=False)  # for a short text on two cores
 
-    def embed(self, texts: Sequence[str], device: str) -> np.ndarray:
+    def embed(self, texts: Sequence[str], device: str, quick: bool = False) -> np.ndarray:
+        """`quick` lets the products be rounded to bfloat16, where that is faster."""
         model = _load(self.folder, device)
         # Batched by their length in tokens: the library goes by characters, and so pads more.
         order = np.argsort([len(ids) for ids in model.tokenizer(list(texts), truncation=True).input_ids], kind="stable")
-        batches = ([texts[n] for n in order[start : start + BATCH]] for start in range(0, len(texts), BATCH))
-        found = [
-            model.encode(batch, prompt=self.prefix, batch_size=BATCH, show_progress_bar=False) for batch in batches
-        ]
+        size = BATCH * roominess(device) * (4 if max(map(len, texts)) < 100 else 1)
+        batches = ([texts[n] for n in order[start : start + size]] for start in range(0, len(texts), size))
+        rounded = quick and quick_dtype(device) == torch.bfloat16
+        with torch.autocast(torch.device(device).type, torch.bfloat16) if rounded else nullcontext():
+            found = [
+                model.encode(batch, prompt=self.prefix, batch_size=size, show_progress_bar=False) for batch in batches
+            ]
         return np.concatenate(found)[np.argsort(order)]
 
 

@@ -10,10 +10,10 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -22,10 +22,11 @@ import torch
 from torch import Tensor, nn
 
 from cognates.core.causal.model import Site
+from cognates.core.devices import exact, roominess
 from cognates.core.segments import rank_within
+from cognates.precompute.sources.kept_runs import KeptRuns
 
 BATCH = 1024  # tokens
-KEPT_BYTES = 4 << 30  # of clean runs, which every job on a shard would otherwise repeat
 AGREEMENT = 1e-3  # of the effect's size, beyond rounding
 
 
@@ -105,14 +106,15 @@ class Twin:
         head = model.get_output_embeddings()
         self.unembedding, self.bias = head.weight.data, head.bias  # [vocabulary, d]
         self.mean_unembedding = self.unembedding.mean(0)
-        self.kept: OrderedDict[tuple[int, int, bytes], FastRun] = OrderedDict()
+        self._kept = KeptRuns(self.unembedding.device)
+        self._attending: list[nn.Module] = []  # the attention modules, in the order in which they run
         self._factors: dict[bool, Tensor] = {}
 
     def factor(self, centred: bool) -> Tensor:
         if centred not in self._factors:
-            mean = self.mean_unembedding.cpu().double() * centred
-            blocks = (block.cpu().double() - mean for block in self.unembedding.split(4096))
-            gram = torch.stack([block.T @ block for block in blocks]).sum(0)
+            mean = exact(self.mean_unembedding) * centred
+            blocks = (exact(block) - mean for block in self.unembedding.split(4096))
+            gram = reduce(torch.add, (block.T @ block for block in blocks))
             gram.diagonal().add_(1e-12 * gram.trace() / len(gram))  # U may lack full rank
             self._factors[centred] = torch.linalg.cholesky(gram).to(self.unembedding)
         return self._factors[centred]
@@ -129,8 +131,17 @@ class Twin:
             self._attention[0] = _Attention()
             setattr(self.body, self._blocks_name, whole)
 
-    def clean(self, tokens: Tensor, cut: int) -> FastRun:
-        """Run whole sequences, keeping the stream after `cut` blocks and all later keys and values."""
+    def clean(self, tokens: np.ndarray, cut: int) -> FastRun:
+        key = cut, tokens.shape[1], tokens.astype(np.int64).tobytes()
+        if (tensors := self._kept.get(key)) is None:
+            tensors = self._run(torch.tensor(tokens, dtype=torch.int64, device=self.unembedding.device), cut)
+            self._kept.put(key, tensors)
+        stream, final, *later = tensors
+        memory = {module: (later[2 * n], later[2 * n + 1]) for n, module in enumerate(self._attending[cut:])}
+        return FastRun(self, cut, stream, memory, final)
+
+    def _run(self, tokens: Tensor, cut: int) -> list[Tensor]:
+        """Whole sequences: the stream after `cut` blocks, the final states, and each later block's keys and values."""
         blocks = getattr(self.body, self._blocks_name)
         attention, streams = _Attention(memory={}), []
         if cut:
@@ -140,7 +151,8 @@ class Twin:
         with handle, self._using(attention, blocks):
             final = self.body(input_ids=tokens, use_cache=False).last_hidden_state
         assert attention.memory is not None
-        return FastRun(self, cut, streams[0], dict(list(attention.memory.items())[cut:]), final)
+        self._attending = list(attention.memory)
+        return [streams[0], final, *chain(*list(attention.memory.values())[cut:])]
 
     def rest(self, stream: Tensor, positions: Tensor, cut: int, attention: _Attention) -> Tensor:
         """Final states for a stream [batch, length, d] that enters after `cut` blocks."""
@@ -157,17 +169,15 @@ class FastRun:
     memory: dict[nn.Module, tuple[Tensor, Tensor]]
     final: Tensor  # [sequences, length, d]
 
-    @property
-    def bytes(self) -> int:
-        return sum(tensor.nbytes for tensor in chain([self.stream, self.final], *self.memory.values()))
-
     def clean(self, sequences: np.ndarray, positions: np.ndarray) -> Tensor:
         return self.final[sequences, positions]
 
     def nudged(self, sequences: np.ndarray, positions: np.ndarray, deltas: Tensor) -> Tensor:
         device, length = deltas.device, self.stream.shape[1]
         states = torch.empty_like(deltas)
-        for which in np.array_split(np.argsort(sequences, kind="stable"), -(-len(sequences) // BATCH)):
+        for which in np.array_split(
+            np.argsort(sequences, kind="stable"), -(-len(sequences) // (BATCH * roominess(device)))
+        ):
             first, last = int(sequences[which[0]]), int(sequences[which[-1]])
             slots = rank_within(sequences[which], which)
             sequence, slot, position = (
@@ -192,13 +202,7 @@ class FastSite:
         self.state_size = twin.unembedding.shape[1]
 
     def run(self, tokens: np.ndarray) -> FastRun:
-        kept, key = self.twin.kept, (self.cut, tokens.shape[1], tokens.astype(np.int64).tobytes())
-        if key not in kept:
-            kept[key] = self.twin.clean(torch.tensor(tokens, dtype=torch.int64, device=self.device), self.cut)
-        kept.move_to_end(key)
-        while len(kept) > 1 and sum(run.bytes for run in kept.values()) > KEPT_BYTES:
-            kept.popitem(last=False)
-        return kept[key]
+        return self.twin.clean(tokens, self.cut)
 
     def logits(self, states: Tensor) -> Tensor:
         return nn.functional.linear(states, self.twin.unembedding, self.twin.bias)
@@ -215,7 +219,7 @@ def agrees(fast: FastSite, plain: Site, tokens: np.ndarray, scale: float) -> boo
     """Do both paths give the same effects for random edits, a third of `scale` long, to one sequence?"""
     length = tokens.shape[1]
     sequences, positions = np.zeros(4, np.int64), np.array([1, length // 2, length - 2, length - 1])
-    deltas = torch.randn(4, fast.state_size, generator=torch.Generator().manual_seed(0))
+    deltas = torch.randn(4, fast.state_size, generator=torch.Generator().manual_seed(0), device="cpu")
     deltas = (deltas * scale / 3 / deltas.norm(dim=1, keepdim=True)).to(fast.twin.unembedding)
 
     def effects(site: Site, deltas: Tensor) -> Tensor:

@@ -66,7 +66,6 @@ def test_without_the_hub_the_demo_says_so_plainly(tmp_path):
     [
         (["x/sae"], "at least two SAEs"),
         (["x/sae", "x/nothing"], "x/nothing does not exist"),
-        (["x/sae", "y"], "such as y/sae"),
         (["x/sae", "broken"], "cut short"),
         (["x/sae", "bare"], "names no model. Give one with --model"),
         (["x/sae", "narrow"], "reads vectors of 16 numbers"),

@@ -5,7 +5,7 @@ from scipy import stats
 from cognates.core.atomicity import baselines, simulations, transfer, trees
 from cognates.core.atomicity.stability import THRESHOLDS, stability
 from cognates.core.features import Features
-from cognates.core.matching import candidates
+from cognates.core.matching import search
 from cognates.core.training.step import top_by_magnitude
 from cognates.core.training.trainer import Recipe, train
 from support.planted import features, random_features, unit
@@ -51,7 +51,7 @@ def test_crowding_shows_in_the_one_to_one_and_second_best_counts():
 
 
 def test_blocked_stability_equals_the_dense_definition(monkeypatch):
-    monkeypatch.setattr(candidates, "BLOCK_CELLS", 300)
+    monkeypatch.setattr(search, "BLOCK_CELLS", 300)
     a, *larger = (random_features(seed, width, 6) for seed, width in enumerate((40, 70, 150)))
     best = np.array([(a.directions @ b.directions.T).max(1) for b in larger])
     assert stability(a, larger).stable.tolist() == [(best > t).all(0).sum() for t in THRESHOLDS]

@@ -70,7 +70,7 @@ def test_reduction_equals_walking_down_the_ranking(listed):
 
 
 def test_blocked_candidates_equal_the_dense_nearest(monkeypatch):
-    monkeypatch.setattr(candidates, "BLOCK_CELLS", 500)
+    monkeypatch.setattr("cognates.core.matching.search.BLOCK_CELLS", 500)
     a, b = random_features(0, 70), random_features(1, 90)
     cosine = a.directions @ b.directions.T
     near = (cosine >= np.sort(cosine, 1)[:, [-6]]) | (cosine >= np.sort(cosine, 0)[[-6]])
@@ -125,7 +125,9 @@ def test_pw_mcc_equals_sae_lens(monkeypatch, dense_cells):
     monkeypatch.setattr(assignment, "DENSE_CELLS", dense_cells)
     a, b = random_features(0, 80), random_features(1, 120)
     expected = mean_correlation_coefficient(torch.tensor(a.directions), torch.tensor(b.directions))
-    assert assignment.pw_mcc(a, b, 40) == pytest.approx(expected, abs=1e-5)
+    assert assignment.pw_mcc(
+        a, b, candidates.joined(*candidates.with_opposites(a, b, 20, False, "cpu"))
+    ) == pytest.approx(expected, abs=1e-5)
 
 
 def test_each_negative_is_what_its_name_says():

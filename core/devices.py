@@ -1,0 +1,29 @@
+"""What differs from one device to another."""
+
+from functools import cache
+
+import torch
+
+
+@cache
+def roominess(device: str | torch.device) -> int:
+    """How many times a CPU's batch suits the device: one for each 4 GB of a GPU, up to 16."""
+    if torch.device(device).type != "cuda":
+        return 1
+    return max(1, min(16, torch.cuda.get_device_properties(device).total_memory >> 32))
+
+
+@cache
+def quick_dtype(device: str | torch.device) -> torch.dtype:
+    """bfloat16 where the hardware multiplies it itself. Elsewhere it is far slower than float32."""
+    if torch.device(device).type == "cuda":
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        has = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)
+        native = torch.device(device).type == "cpu" and torch.backends.mkldnn.is_available() and has()
+    return torch.bfloat16 if native else torch.float32
+
+
+def exact(tensor: torch.Tensor) -> torch.Tensor:
+    """In float64, which Apple's GPUs lack."""
+    return (tensor.cpu() if tensor.device.type == "mps" else tensor).double()

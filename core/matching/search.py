@@ -1,0 +1,146 @@
+"""Each row's and each column's largest cosines, from one pass over the product of two sets of directions.
+
+Ranking every cosine costs more than computing it. So a sample gives each row and column a floor that
+nearly always leaves enough above it, the pass keeps only those, and the few that fall short are done again.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from cognates.core.devices import roominess
+from cognates.core.selection import largest_in_rows
+
+BLOCK_CELLS = 1 << 24  # cosines held at one time
+SAMPLED = 16  # a line's sample is to hold this many of its wanted cosines
+OPPOSITE_RANK = 3  # in a row's sample: about its 48 largest
+
+
+class Found(NamedTuple):
+    """Both are [rows, columns]."""
+
+    nearest: sparse.csr_array  # signed cosines
+    opposite: sparse.csr_array  # each row's most negative ones, if they were asked for
+
+
+def product_blocks(left: Tensor, right: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Each block is written over the last."""
+    size = max(1, BLOCK_CELLS * roominess(left.device) // len(right))
+    space = left.new_empty(min(size, len(left)), len(right))
+    for start in range(0, len(left), size):
+        block = left[start : start + size]
+        yield slice(start, start + len(block)), torch.mm(block, right.T, out=space[: len(block)])
+
+
+def top(left: Tensor, right: Tensor, count: int, absolute: bool) -> tuple[np.ndarray, np.ndarray]:
+    """(columns, signed cosines) of each row's `count` largest, in no order: both [rows, count]."""
+    picks, values = [], []
+    for _, cosine in product_blocks(left, right):
+        picks.append(largest_in_rows(cosine.abs() if absolute else cosine, count)[1])
+        values.append(cosine.gather(1, picks[-1]))
+    return torch.cat(picks).cpu().numpy(), torch.cat(values).cpu().numpy()
+
+
+def _sampled(left: Tensor, right: Tensor, count: int, absolute: bool) -> np.ndarray:
+    """[rows, some], falling: the last has about 1.7 times `count` of the row's cosines above it."""
+    sample = np.sort(np.random.default_rng(0).choice(len(right), len(right) * SAMPLED // count, replace=False))
+    values = top(left, right[sample], SAMPLED + 12, absolute)[1]
+    return -np.sort(-np.abs(values) if absolute else -values)
+
+
+def _cells(cosine: Tensor, floors: list[np.ndarray], below: bool = False) -> np.ndarray | Tensor:
+    """Flat places over any of the floors. On a CPU, NumPy compares and counts several times as fast as torch."""
+    if cosine.device.type == "cpu":
+        values, limits = cosine.numpy(), floors
+    else:
+        values, limits = cosine, [torch.from_numpy(floor).to(cosine.device) for floor in floors]  # type: ignore[assignment, misc]
+    passed = values < limits[0] if below else values > limits[0]
+    for limit in limits[1:]:
+        passed |= values > limit
+    return np.flatnonzero(passed) if isinstance(passed, np.ndarray) else passed.flatten().nonzero()[:, 0]
+
+
+def _block(cosine: Tensor, places: np.ndarray | Tensor) -> sparse.csr_array:
+    values = cosine.flatten()[places].cpu().numpy()
+    flat = places if isinstance(places, np.ndarray) else places.cpu().numpy()
+    starts = np.searchsorted(flat, np.arange(len(cosine) + 1) * cosine.shape[1]).astype(np.int32)
+    return sparse.csr_array((values, flat.astype(np.int32) % np.int32(cosine.shape[1]), starts), tuple(cosine.shape))
+
+
+def _leading(
+    kept: sparse.csr_array, floors: np.ndarray, left: Tensor, right: Tensor, count: int, absolute: bool
+) -> sparse.csr_array:
+    """Each row's `count` largest, from the kept cosines where they are sure to be among them."""
+    columns, values = np.zeros((len(left), count), np.int32), np.zeros((len(left), count), np.float32)
+    short = np.zeros(len(left), bool)
+    for start in range(0, len(left), 1024):
+        at = slice(start, start + 1024)
+        part = kept[at]
+        sizes = np.abs(part.data) if absolute else part.data
+        over = np.flatnonzero(sizes > np.repeat(floors[at], np.diff(part.indptr)))
+        edges = np.searchsorted(over, part.indptr)
+        counts = np.diff(edges)
+        short[at] = counts < count
+        if len(over):
+            padded = np.full((len(counts), max(count, counts.max())), -np.inf, np.float32)
+            padded[np.arange(padded.shape[1]) < counts[:, None]] = sizes[over]
+            largest = padded >= np.partition(padded, -count)[:, -count, None]
+            short[at] |= largest.sum(axis=1) != count  # a tie at the last place
+            sure = ~short[at]
+            chosen = over[(np.flatnonzero(largest[sure]) % padded.shape[1]).reshape(-1, count) + edges[:-1][sure, None]]
+            columns[at][sure], values[at][sure] = part.indices[chosen], part.data[chosen]
+    if short.any():
+        columns[short], values[short] = _ordered(*top(left[np.flatnonzero(short)], right, count, absolute))
+    return _matrix(columns, values, len(right))
+
+
+def _ordered(columns: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = columns.argsort(axis=1)
+    return np.take_along_axis(columns, order, 1), np.take_along_axis(values, order, 1)
+
+
+def _matrix(columns: np.ndarray, values: np.ndarray, width: int) -> sparse.csr_array:
+    """Cosines plus 2, since a sparse union would drop a zero and prefer it to a negative."""
+    starts = np.arange(len(columns) + 1, dtype=np.int32) * columns.shape[1]
+    shifted = values.ravel().astype(np.float64) + 2
+    return sparse.csr_array((shifted, columns.ravel().astype(np.int32, copy=False), starts), (len(columns), width))
+
+
+def both_ways(left: Tensor, right: Tensor, count: int, absolute: bool = False, opposites: bool = False) -> Found:
+    """The union of each row's and each column's `count` largest cosines. Ties for the last place go either way."""
+    sides = (left, right), (right, left)
+    if count < 8 * SAMPLED or min(len(left), len(right)) < 8 * count:
+        halves = [_matrix(*_ordered(*top(a, b, min(count, len(b)), absolute)), len(b)) for a, b in sides]
+        opposite = sparse.csr_array((len(left), len(right)), dtype=np.float32)
+        if opposites:
+            columns, values = _ordered(*top(-left, right, min(OPPOSITE_RANK * SAMPLED, len(right)), False))
+            opposite = _matrix(columns, -values, len(right))
+            opposite.data = (opposite.data - 2).astype(np.float32)
+    else:
+        by_row, by_column = (_sampled(a, b, count, absolute) for a, b in sides)
+        floors = by_row[:, -1].copy(), by_column[:, -1].copy()
+        strong = -np.abs(by_row[:, OPPOSITE_RANK - 1])  # as far below zero as its largest few are above
+        near, far = [], []
+        for at, cosine in product_blocks(left, right):
+            sizes = cosine.abs() if absolute else cosine
+            near.append(_block(cosine, _cells(sizes, [floors[0][at, None], floors[1]])))
+            far.append(
+                _block(cosine, _cells(cosine, [strong[at, None]], below=True) if opposites else np.zeros(0, int))
+            )
+        kept, opposite = sparse.vstack(near, format="csr"), sparse.vstack(far, format="csr")
+        del near, far
+        halves = [_leading(kept, floors[0], left, right, count, absolute)]
+        kept = kept.T.tocsr()
+        halves.append(_leading(kept, floors[1], right, left, count, absolute))
+        del kept
+    union = halves[0].maximum(halves.pop().T.tocsr())
+    union.data = (union.data - 2).astype(np.float32).clip(-1, 1)
+    return Found(union, opposite)
+
+
+def rows_of(matrix: sparse.csr_array) -> np.ndarray:
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
