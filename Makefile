@@ -2,16 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test bench lint browser
+.PHONY: demo test bench gpu-check lint browser
 
 demo: $(INSTALLED)
 	$(BIN)/cognates demo $(ARGS)
 
+# Two processes of one thread each: the tests' models are too small to use more.
 test: $(INSTALLED) browser
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 bench: $(INSTALLED)
-	$(BIN)/python tests/benchmarks/run.py
+	$(BIN)/python tests/benchmarks/run.py $(ARGS)
+
+gpu-check: $(INSTALLED)
+	$(BIN)/python tests/benchmarks/gpu.py
 
 # mypy and import-linter need the checkout under its installed name.
 lint: $(INSTALLED)

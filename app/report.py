@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -13,7 +14,8 @@ from cognates.app.figures import benchmark as benchmark_figures
 from cognates.app.figures import hierarchies as hierarchy_figures
 from cognates.app.figures import ladders as ladder_figures
 from cognates.app.figures.overview import verdict_bars
-from cognates.app.queries import benchmark, hierarchies, ladders, overview
+from cognates.app.queries import benchmark, features, hierarchies, ladders, overview, pairs
+from cognates.app.widgets import tokens
 from cognates.core.errors import InputError
 from cognates.precompute.store.reader import StudyReader
 
@@ -36,8 +38,8 @@ def _table(table: pd.DataFrame) -> str:
     return table.astype(object).map(_cell).to_html(index=False, border=0)
 
 
-def _cell(value: object) -> str:
-    return "" if pd.isna(value) else f"{value:.3f}" if isinstance(value, float) else str(value)  # type: ignore[call-overload]
+def _cell(value: Any) -> str:
+    return "" if pd.isna(value) else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
 def _figure(figure: go.Figure) -> str:
@@ -109,14 +111,26 @@ def write_report(study: StudyReader, path: Path) -> Path:
         raise InputError(f"{path} exists, and is no report of Cognates. Choose another with --out.")
     if not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent}. Make it, or choose another --out.")
-    manifest = study.manifest
-    parts = [_text(manifest.title, "h1")]
-    if manifest.rough:
-        parts.append(_text("This is a quick run: its figures are rough.", "strong"))
-    if unfinished := sum(job.state != "done" for job in manifest.jobs):
-        parts.append(_text(f"{unfinished} of the study's jobs are not done, so some findings are missing.", "strong"))
-    parts += [*_agreement(study), *_matchers(study), *_sizes(study), _text("Settings", "h2")]
-    parts.append(_text(json.dumps({"settings": manifest.settings, "packages": manifest.packages}, indent=1), "pre"))
-    head = f"{_OPENING}{_text(manifest.title, 'title')}<style>{_STYLE}</style><script>{get_plotlyjs()}</script>"
-    path.write_bytes("\n".join([head, *parts, "</html>"]).encode())
+    unfinished = sum(job.state != "done" for job in study.manifest.jobs)
+    parts = [_text(f"{unfinished} of the study's jobs are not done, so some findings are missing.")] * bool(unfinished)
+    parts += [*_agreement(study), *_matchers(study), *_sizes(study)]
+    path.write_bytes(_page(study, study.manifest.title, [f"<script>{get_plotlyjs()}</script>", *parts]))
     return path
+
+
+def pair_page(study: StudyReader, source: str, target: str, a: int, b: int) -> bytes:
+    scores = pairs.scores(study, source, target, a, b)
+    parts = [_table(pd.DataFrame([scores])), _text(f"A is the one ablated. {_TERMS}")] * bool(scores)
+    for side, name, number in (("A", source, a), ("B", target, b)):
+        examples = features.examples(study, name, number)
+        lines = tokens.example_lines(examples, examples.activation.max(), side)
+        parts += [_text(f"{side}: {name}, feature {number}", "h2"), tokens.lines(lines)]
+    return _page(study, f"{source} {a} and {target} {b}", parts)
+
+
+def _page(study: StudyReader, title: str, parts: list[str]) -> bytes:
+    manifest = study.manifest
+    head = f"{_OPENING}{_text(title, 'title')}<style>{_STYLE}</style>{_text(title, 'h1')}"
+    head += _text("This is a quick run: its figures are rough.", "strong") * manifest.rough
+    settings = _text(json.dumps({"settings": manifest.settings, "packages": manifest.packages}, indent=1), "pre")
+    return "\n".join([head, *parts, f"<details><summary>Settings</summary>{settings}</details></html>"]).encode()

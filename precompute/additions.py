@@ -119,8 +119,8 @@ def fire(study: StudyReader, dictionary: str, text: str) -> tuple[list[str], pd.
     if not text.strip() or len(text) > LONGEST_TEXT:
         raise InputError(f"The text has {len(text.strip()):,} characters. Give between 1 and {LONGEST_TEXT:,}.")
     row = study.arrow("FROM dictionaries WHERE dictionary = ?", [dictionary]).to_pylist()[0]
-    weights, source = sae_lens_format.read(inside(study.root, row["path"])), _source(study, row)
+    weights = sae_lens_format.read(inside(study.root, row["path"]))
     with model_in_use, torch.no_grad():
-        found = firing.read(source, [text.encode(errors="replace").decode().strip()], choose_device(None))
+        found = firing.read(_source(study, row), [text.encode(errors="replace").decode().strip()], choose_device(None))
     cells = encode_sparse(weights, found.rows).tocoo()
     return found.pieces, pd.DataFrame({"feature": cells.col, "piece": cells.row, "activation": cells.data})

@@ -77,7 +77,8 @@ class LiveTest:
         device: str | None = None,
     ) -> None:
         self.a, self.b, self.names, self.device = a, b, names, choose_device(device)
-        one, other = setting_of(names[0], a, model, hook), setting_of(names[1], b, model, hook)
+        with model_in_use:  # both import parts of transformers, which two threads must not do at once
+            one, other = setting_of(names[0], a, model, hook), setting_of(names[1], b, model, hook)
         if (one.model, one.hook) != (other.model, other.hook):
             raise InputError(
                 f"{self.names[0]} reads {one.model.name} at {one.hook.name}, and {self.names[1]} reads "

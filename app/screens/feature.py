@@ -42,7 +42,7 @@ def _firings(study: StudyReader, found: pd.Series) -> None:
         for title, across in (("Strongest examples", False), ("Across its range", True)):
             if len(examples := features.examples(study, found.dictionary, found.feature, across)):
                 st.markdown(f"**{title}**")
-                st.html(tokens.lines(cards.example_lines(examples, found.peak)))
+                st.html(tokens.lines(tokens.example_lines(examples, found.peak)))
     with right:
         if found.histogram is not None:
             st.markdown("**Activations**")

@@ -7,6 +7,7 @@ import pandas as pd
 import streamlit as st
 from streamlit import runtime
 
+from cognates.app import model_access
 from cognates.app.figures import hierarchies as figures
 from cognates.app.queries import features, hierarchies, overview
 from cognates.app.widgets import cards, choices, notices, show
@@ -205,12 +206,10 @@ def _upload(study: StudyReader, probed: pd.DataFrame) -> None:
     if not (file and st.button("Probe", type="primary")):
         return
     with st.spinner("Reading the texts. The first time also loads the model."), tempfile.TemporaryDirectory() as folder:
-        from cognates.precompute.additions import add_hierarchy  # imports torch
-
         path = Path(folder) / Path(file.name).name
         try:
             path.write_bytes(file.getvalue())
-            name = add_hierarchy(study, path)
+            name = model_access.add_hierarchy(study, path)
         except (InputError, OSError, ValueError) as error:
             st.error(literal(str(error).replace(str(path), path.name)))
             return

@@ -61,8 +61,9 @@ def _headline(study: StudyReader) -> None:
     )
     if leaving := st.session_state.pop("leaving", None):  # a callback cannot change the page
         choices.go_to("substitution", **leaving)
-    st.caption("To keep only these, as a smaller SAE that sae-lens loads:")
-    st.code(shlex.join(["cognates", "export", str(study.root), name, "--out", "reproducible"]), None, wrap_lines=True)
+    with st.expander("Keep only these, as a smaller SAE that sae-lens loads"):
+        export = ["cognates", "export", str(study.root), name, "--out", "reproducible"]
+        st.code(shlex.join(export), None, wrap_lines=True)
 
 
 def _agreement(study: StudyReader) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
+from cognates.app import report
 from cognates.app.figures.style import method_name
 from cognates.app.queries import overview, pairs
 from cognates.app.widgets import cards, choices, notices, show
@@ -40,8 +41,12 @@ def _detail(study: StudyReader, source: str, target: str, default: tuple[int, in
         for name, dictionary, feature in zip("ab", (source, target), default, strict=True)
     )
     cards.scores(pairs.scores(study, source, target, a, b))
-    if target in overview.swappable(dictionaries, source):
-        choices.link("substitution", "Test this pair in the model", source=source, target=target, a=a, b=b)
+    with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+        if target in overview.swappable(dictionaries, source):
+            choices.link("substitution", "Test this pair in the model", source=source, target=target, a=a, b=b)
+        page = partial(report.pair_page, study, source, target, a, b)
+        hint = "One file for someone who lacks the study. With the study, this page's address is enough."
+        st.download_button("Save this pair as a page", page, f"pair-{a}-{b}.html", help=hint, on_click="ignore")
     for column, dictionary, feature, side in zip(
         st.columns(2, gap="medium"), (source, target), (a, b), "AB", strict=True
     ):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
+from cognates.app import model_access
 from cognates.app.queries import features, overview
 from cognates.app.widgets import cards, choices, notices, show, tokens
 from cognates.app.widgets.notices import HELP
@@ -68,9 +69,7 @@ def _sentence(study: StudyReader) -> None:
     if not (text := choices.submitted_text("Text", "text", "See what fires", ("found",))):
         return
     with st.spinner("Running the model. The first text also loads it."):
-        from cognates.precompute.additions import fire  # imports torch
-
-        pieces, firings = fire(study, name, text)
+        pieces, firings = model_access.fire(study, name, text)
     if firings.empty:
         st.info("No feature fires on this text.")
         return

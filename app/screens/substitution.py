@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 import streamlit as st
 
+from cognates.app import model_access
 from cognates.app.figures import substitution as figures
 from cognates.app.queries import features, overview, pairs
 from cognates.app.widgets import cards, choices, notices, show, tokens
@@ -15,18 +15,9 @@ from cognates.app.widgets.notices import HELP, figure, literal
 from cognates.precompute.store.reader import StudyReader
 
 if TYPE_CHECKING:
-    from cognates.precompute.live import LiveTest, Result
+    from cognates.precompute.live import Result
 
 _PER_RUN = ("alpha", "position")
-
-
-@st.cache_resource(max_entries=2, show_spinner=False)
-def _live_test(
-    root: Path, paths: tuple[str, str], names: tuple[str, str], site: tuple[str, str | None, str, bool]
-) -> LiveTest:
-    from cognates.precompute.live import in_study  # imports torch
-
-    return in_study(root, paths, names, *site)
 
 
 def _stored(study: StudyReader, source: str, target: str, a: int, b: int) -> None:
@@ -94,8 +85,7 @@ def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) 
         _offer_texts(study, one.dictionary, a)
         return
     with st.spinner("Running the model. The first test also loads it."):
-        site = one.model, one.revision if pd.notna(one.revision) else None, one.hook, bool(one.prepend_bos)
-        test = _live_test(study.root, (one.path, other.path), (one.dictionary, other.dictionary), site)
+        test = model_access.live_test(study, one, other)
         result = test.run(a, b, text, features.live_features(study, other.dictionary), children)
     fired = {"A": result.activations_a, "B": result.activations_b}
     if children:

@@ -30,13 +30,6 @@ def verdict(found: pd.Series) -> str:
     return _VERDICTS.get(found.verdict, passes)
 
 
-def example_lines(examples: pd.DataFrame, peak: float, side: str = "A") -> list[tuple[str, str]]:
-    return [
-        (f"{row['activation']:.2f}", tokens.shaded(row["tokens"], row["activations"], peak, side))
-        for row in examples.to_dict("records")
-    ]
-
-
 def feature(study: StudyReader, dictionary: str, number: int, side: str | None = None) -> None:
     title = f"{f'{side}: ' if side else ''}{literal(dictionary)}, feature {number}"
     choices.link("feature", title, dictionary=dictionary, feature=number)
@@ -52,7 +45,9 @@ def feature(study: StudyReader, dictionary: str, number: int, side: str | None =
     st.caption(f"Fires on {found.frequency:.2%} of {unit} ({found.firings:,} times). {verdict(found)}")
     lists = {"words": found.tokens} if of_texts else {"promotes": found.promoted, "suppresses": found.suppressed}
     rows = [(label, tokens.chips(values)) for label, values in lists.items()]
-    st.html(tokens.lines(rows + example_lines(features.examples(study, dictionary, number), found.peak, side or "A")))
+    st.html(
+        tokens.lines(rows + tokens.example_lines(features.examples(study, dictionary, number), found.peak, side or "A"))
+    )
 
 
 def scores(values: Mapping[str, Any]) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
+import pandas as pd
+
 SIDE_COLOURS = {"A": "230,159,0", "B": "86,180,233"}
 
 
@@ -37,3 +39,10 @@ def lines(rows: Iterable[tuple[str, str]]) -> str:
 def chips(tokens: Iterable[str]) -> str:
     style = "background:#8882;border-radius:3px;padding:0 .3em;white-space:pre"
     return "<span>" + " ".join(f'<span style="{style}">{escape(visible(token))}</span>' for token in tokens) + "</span>"
+
+
+def example_lines(examples: pd.DataFrame, peak: float, side: str = "A") -> list[tuple[str, str]]:
+    return [
+        (f"{row['activation']:.2f}", shaded(row["tokens"], row["activations"], peak, side))
+        for row in examples.to_dict("records")
+    ]

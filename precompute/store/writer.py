@@ -18,6 +18,7 @@ from cognates.precompute.store.manifest import HEARTBEAT, MANIFEST, Entry, Manif
 from cognates.precompute.store.receipts import RECEIPT
 from cognates.precompute.store.schemas import TABLES, Rows
 
+ROW_GROUP = 8192  # a page that asks for one feature decodes this many rows
 LOCK, SCRATCH, CHECKPOINTS = ".lock", ".scratch", ".checkpoints"
 _BEFORE_THE_MANIFEST = {LOCK, SCRATCH, f".{MANIFEST}.tmp"}  # all that a run killed at its start leaves
 _WRITTEN = _BEFORE_THE_MANIFEST | {CHECKPOINTS, HEARTBEAT, f".{HEARTBEAT}.tmp", "activations", "dictionaries", "tables"}
@@ -92,7 +93,7 @@ def write_tables(folder: Path, results: Iterable[Rows]) -> None:
         data = pa.concat_tables(pieces)
         if data.group_by(list(TABLES[table].key)).aggregate([]).num_rows != data.num_rows:
             raise RuntimeError(f"The rows for {table} repeat a key, so joins on it would multiply them.")
-        pq.write_table(data, folder / f"{table}.parquet", compression="zstd", row_group_size=16_384)
+        pq.write_table(data, folder / f"{table}.parquet", compression="zstd", row_group_size=ROW_GROUP)
 
 
 def publish(staged: Path, folder: Path) -> None:

@@ -1,110 +1,22 @@
-"""The dashboard in real Chromium, with every request that leaves this machine blocked and counted."""
+"""A researcher's errands, walked in Chromium."""
 
-import csv
-import os
-import re
+import io
+import json
 import shutil
-import socket
-import subprocess
-import time
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, urlencode, urlsplit
 
+import pandas as pd
 import pytest
-from playwright.sync_api import Error as PlaywrightError
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from cognates.app.dashboard import PAGES
+from cognates.app.figures.hierarchies import neighbourhoods
 from cognates.precompute import compare, load_sae
 from cognates.precompute.live import LiveTest
 from support import tiny
-
-expect.set_options(timeout=90_000)
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextmanager
-def serving(*arguments):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    process = subprocess.Popen(tiny.command(*arguments, "--port", port), env=os.environ | {"BROWSER": "true"})
-    try:
-        deadline = time.monotonic() + 120
-        while not listening(port):
-            assert process.poll() is None
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        process.terminate()
-        process.wait(30)
-    assert not listening(port)
-
-
-@pytest.fixture(scope="module")
-def url(study):
-    with serving("serve", study.root) as address:
-        yield address
-
-
-@pytest.fixture(scope="module")
-def browser():
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=found, args=quiet)
-
-
-@pytest.fixture
-def page(browser):
-    page, outside = browser.new_page(viewport={"width": 1280, "height": 1400}), []
-    page.set_default_timeout(90_000)
-    page.route(
-        re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: (outside.append(route.request.url), route.abort())
-    )
-    yield page
-    exceptions = page.get_by_test_id("stException").all_inner_texts()
-    page.close()
-    assert (outside, exceptions) == ([], [])
-
-
-def settled(page):
-    page.wait_for_selector("h1")
-    page.wait_for_selector("[data-test-script-state=notRunning]")
-
-
-def metric(page, label):
-    labelled = page.get_by_test_id("stMetricLabel").get_by_text(label, exact=True)
-    return page.get_by_test_id("stMetric").filter(has=labelled).get_by_test_id("stMetricValue")
-
-
-def chart(page, expression):
-    return page.locator(".js-plotly-plot").first.evaluate(f"plot => {expression}")
-
-
-def click_point(page, trace, point, then):
-    """Until the text `then` shows: Plotly drops a click that comes while it is still laying itself out."""
-    found = (
-        page.locator(".js-plotly-plot").first.locator(".scatterlayer .trace").nth(trace).locator(".point").nth(point)
-    )
-    shown = page.get_by_text(then, exact=True)
-    for _ in range(8):
-        page.wait_for_timeout(700)
-        with suppress(PlaywrightError):
-            box = found.bounding_box(timeout=2000) or {"x": 0, "y": 0, "width": 0, "height": 0}
-            page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
-            page.wait_for_timeout(300)
-            page.mouse.down()
-            page.mouse.up()
-            shown.wait_for(timeout=5000)
-            break
-    expect(shown).to_be_visible()
+from support.browsing import chart, click_cell, click_point, downloaded, in_url, metric, opened, serving, settled
 
 
 def test_pick_a_pair_type_a_text_and_get_the_librarys_numbers(page, url, study, saes):
@@ -121,11 +33,9 @@ def test_pick_a_pair_type_a_text_and_get_the_librarys_numbers(page, url, study, 
     page.goto(f"{url}/pairs")
     expect(page.get_by_text(f"A: tiny-s0, feature {listed.feature_a[0]}")).to_be_visible()
     settled(page)
-    page.get_by_test_id("stDataFrame").locator(".dvn-scroller").click(
-        position={"x": 200, "y": 35 * (row + 1.5)}, delay=100
-    )
-    expect(page.get_by_text(f"A: tiny-s0, feature {result.score.feature_a}", exact=True)).to_be_visible()
-    expect(page.get_by_text(f"B: tiny-s1, feature {result.score.feature_b}", exact=True)).to_be_visible()
+    click_cell(page, 200, row)
+    expect(page.get_by_text(f"A: tiny-s0, feature {result.score.feature_a} →")).to_be_visible()
+    expect(page.get_by_text(f"B: tiny-s1, feature {result.score.feature_b} →")).to_be_visible()
     settled(page)
     assert page.locator(".fires").count() >= 16
 
@@ -165,11 +75,11 @@ def test_a_click_on_the_plan_opens_that_pair(page, url):
     settled(page)
     page.wait_for_selector(".js-plotly-plot .scatterlayer .point")
     a, b = chart(page, "plot.data[2].customdata[3]")
-    click_point(page, 0, 3, then=f"A: tiny-s0, feature {a}")
+    click_point(page, 0, 3, then=f"A: tiny-s0, feature {a} →")
     assert parse_qs(urlsplit(page.url).query)["b"] == [str(b)]
 
 
-def test_follow_a_split_down_the_tree_and_into_the_live_test(page, ladder_study):
+def test_follow_a_split_down_the_tree_and_into_the_live_test(page, ladder_study, ladder_url):
     paths = ladder_study.sql("FROM dictionaries").set_index("dictionary").path
     live = LiveTest(*(load_sae(ladder_study.root / paths[name]) for name in ("stream-8", "stream-24")), ("a", "b"))
     split = ladder_study.sql(
@@ -179,42 +89,186 @@ def test_follow_a_split_down_the_tree_and_into_the_live_test(page, ladder_study)
         WHERE source = 'stream-8' GROUP BY parent, best_child, firings ORDER BY firings DESC"""
     ).iloc[0]
     expected = live.run(int(split.parent), int(split.best_child), tiny.TEXT, group=split.children.tolist())
-    with serving("serve", ladder_study.root) as address:
-        start = f"{address}/splits?dictionary=stream-8&feature={split.parent}"
-        page.goto(start)
-        expect(page.get_by_text("The whole ladder")).to_be_visible()
-        settled(page)
-        page.wait_for_selector(".js-plotly-plot .scatterlayer .point")
-        rung, leaf = chart(page, "plot.data.at(-1).customdata.at(-1)")
-        name = ["stream-8", "stream-24", "stream-64"][rung]
-        click_point(page, -1, -1, then=f"{name}, feature {leaf}")
-        settled(page)
-        page.get_by_role("button", name="Make this the root").click()
-        expect(page.get_by_text(f"Feature {leaf} of {name}")).to_be_visible()
+    start = f"{ladder_url}/splits?dictionary=stream-8&feature={split.parent}"
+    page.goto(start)
+    expect(page.get_by_text("The whole ladder")).to_be_visible()
+    settled(page)
+    page.wait_for_selector(".js-plotly-plot .scatterlayer .point")
+    rung, leaf = chart(page, "plot.data.at(-1).customdata.at(-1)")
+    name = ["stream-8", "stream-24", "stream-64"][rung]
+    click_point(page, -1, -1, then=f"{name}, feature {leaf} →")
+    settled(page)
+    page.get_by_role("button", name="Make this the root").click()
+    expect(page.get_by_text(f"Feature {leaf} of {name}")).to_be_visible()
 
-        page.goto(start)
-        page.get_by_text("Test this split live").click()
-        expect(page.get_by_text("In the study", exact=True)).to_be_visible()
+    page.goto(start)
+    page.get_by_text("Test this split live").click()
+    expect(page.get_by_text("In the study", exact=True)).to_be_visible()
+    settled(page)
+    page.get_by_placeholder("Type any text").fill(tiny.TEXT)
+    page.get_by_role("button", name="Run the swap").click()
+    expect(metric(page, "All children's swap")).to_have_text(f"{expected.group_swap:.3f}")
+
+    page.goto(f"{ladder_url}/stability?section=Data+and+models")
+    expect(page.get_by_text("Features that the two models share")).to_be_visible()
+    settled(page)
+    page.wait_for_selector(".js-plotly-plot .scatterlayer .point")
+    feature = chart(page, "plot.data[0].customdata[0][0]")
+    click_point(page, 0, 0, then=f"A: texts-topic-a, feature {feature} →")
+
+
+def test_find_the_features_to_rely_on_and_open_one(page, url, study):
+    opened(page, url, "tested features are reproducible")
+    expected = study.sql(
+        "FROM verdicts WHERE dictionary = 'tiny-s0' AND verdict = 'reproducible' ORDER BY lowest_swap DESC, feature"
+    ).feature.tolist()
+    for kind, read in (("CSV", pd.read_csv), ("Parquet", pd.read_parquet)):
+        saved = downloaded(page, page.get_by_role("button", name=kind, exact=True).first)
+        assert read(io.BytesIO(saved)).feature.tolist() == expected
+    with page.context.expect_page() as tab:
+        click_cell(page, 16, 1)
+    expect(metric(tab.value, "Verdict")).to_have_text("reproducible")
+    assert in_url(tab.value) == {"dictionary": "tiny-s0", "feature": str(expected[1])}
+
+
+def test_send_a_pair_and_save_a_figure_then_go_on_and_back(page, url, study):
+    first, third = study.sql(
+        "FROM matches WHERE method = 'greedy' AND source = 'tiny-s1' AND rank IN (1, 3) ORDER BY rank"
+    ).itertuples()
+    opened(page, f"{url}/pairs?source=tiny-s1&target=tiny-s2", f"A: tiny-s1, feature {first.feature_a} →")
+    click_cell(page, 200, 2)
+    expect(page.get_by_text(f"A: tiny-s1, feature {third.feature_a} →")).to_be_visible()
+    settled(page)
+    pair = {"source": "tiny-s1", "target": "tiny-s2", "a": str(third.feature_a), "b": str(third.feature_b)}
+    assert in_url(page) == pair
+    saved = downloaded(page, page.get_by_role("button", name="Save this pair as a page")).decode()
+    assert f"<td>{third.cosine:.3f}</td>" in saved
+
+    page.get_by_test_id("stSidebar").get_by_role("link", name="Substitution").click()
+    expect(page.get_by_text("What is left")).to_be_visible()
+    settled(page)
+    assert in_url(page) == pair
+    assert b"What is left" in downloaded(page, page.get_by_role("button", name="SVG"))
+    assert downloaded(page, page.get_by_role("button", name="PNG")).startswith(b"\x89PNG")
+
+    for shown in (third, first):
+        page.go_back()
+        expect(page.locator("h1")).to_have_text("Pairs")
+        expect(page.get_by_text(f"A: tiny-s1, feature {shown.feature_a} →")).to_be_visible()
         settled(page)
-        page.get_by_placeholder("Type any text").fill(tiny.TEXT)
-        page.get_by_role("button", name="Run the swap").click()
-        expect(metric(page, "All children's swap")).to_have_text(f"{expected.group_swap:.3f}")
 
-        page.goto(f"{address}/stability?section=Data+and+models")
-        expect(page.get_by_text("Features that the two models share")).to_be_visible()
+
+def test_five_browsers_at_once_each_get_their_own_answer(browser, study, saes):
+    names = ["tiny-s0", "tiny-s1", "tiny-s2"]
+    pages, expected = [browser.new_page() for _ in range(5)], []
+    with serving("serve", study.root) as address:  # a new server, so that they all wait for the model
+        for n, page in enumerate(pages):
+            source, target = n % 3, (n + 1) % 3
+            example = study.sql(
+                "FROM examples WHERE dictionary = ? AND rank = 1 AND position > 9", [names[source]]
+            ).iloc[n]
+            live = LiveTest(load_sae(saes[source]), load_sae(saes[target]), ("a", "b"))
+            expected.append((example, live.run(int(example.feature), n, example.text).score))
+        for n, (page, (example, _)) in enumerate(zip(pages, expected, strict=True)):
+            asked = {"source": example.dictionary, "target": names[(n + 1) % 3], "a": example.feature, "b": n}
+            page.goto(f"{address}/substitution?{urlencode(asked | {'text': example.text})}", wait_until="commit")
+        for page, (_, score) in zip(pages, expected, strict=True):
+            expect(metric(page, "Live R")).to_have_text(f"{score.recovery:.3f}")
+            expect(metric(page, "Fitted alpha")).to_have_text(f"{score.alpha:.3f}")
+            page.close()
+    assert len({score.alpha for _, score in expected}) == 5
+
+
+def test_new_york_is_drawn_in_colour_with_no_network(page, ladder_url):
+    opened(page, f"{ladder_url}/hierarchies?section=New+York", "The city and its boroughs")
+    first, grid = (page.locator(".js-plotly-plot").nth(n).locator("path.choroplethlocation") for n in range(2))
+    expect(first).to_have_count(197)
+    expect(grid).to_have_count(197 * 7 * 3)
+    drawn = first.evaluate_all(
+        "paths => paths.map(p => ({fill: p.getAttribute('fill'), ...p.getBoundingClientRect().toJSON()}))"
+    )
+    shapes = pd.DataFrame(drawn).assign(borough=neighbourhoods().borough.to_numpy())
+    assert shapes.fill.nunique() > 10
+    # A ring that is wound the wrong way covers the whole map.
+    assert 0 < shapes.width.min() <= shapes.width.max() < (shapes.right.max() - shapes.left.min()) / 3
+    centres = shapes.groupby("borough")[["x", "y"]].mean()
+    assert (centres.y.idxmin(), centres.x.idxmin(), centres.x.idxmax()) == ("Bronx", "Staten Island", "Queens")
+
+
+def test_upload_a_hierarchy_then_search_and_leave_a_note(page, ladder_url):
+    opened(page, f"{ladder_url}/hierarchies?section=Your+own", "Nothing is trained again")
+    kinds = {"<i>law</i>": "law court judge act bill treaty", "**war**": "war army navy troops battle arms"}
+    for cut, said in ((5, "has 5 different text"), (6, "concepts have a feature")):
+        rows = [f"{kind};{word}" for kind, words in kinds.items() for word in words.split()[:cut]]
+        file = {"name": f"mine{cut}.csv", "mimeType": "text/csv", "buffer": "\n".join(["Concept;Text", *rows]).encode()}
+        page.locator("input[type=file]").set_input_files(file)
+        expect(page.get_by_text(file["name"]).first).to_be_visible()
+        page.wait_for_timeout(1000)
         settled(page)
-        page.wait_for_selector(".js-plotly-plot .scatterlayer .point")
-        feature = chart(page, "plot.data[0].customdata[0][0]")
-        click_point(page, 0, 0, then=f"A: texts-topic-a, feature {feature}")
+        page.get_by_role("button", name="Probe").click()
+        expect(page.get_by_text(said)).to_be_visible()
+    expect(page.locator(".js-plotly-plot .ytick").first).to_contain_text("<i>law</i>")
+
+    opened(page, f"{ladder_url}/search?section=Type+a+sentence&dictionary=stream-24", "See what fires")
+    page.get_by_placeholder("Type any text").fill(tiny.TEXT)
+    page.get_by_role("button", name="See what fires").click()
+    page.get_by_text("stream-24, feature").click()
+    expect(page.get_by_text("Your note")).to_be_visible()
+    settled(page)
+    page.get_by_label("Note", exact=True).fill("=1+1 <img src=x>")
+    page.get_by_role("button", name="Save the note").click()
+    expect(page.get_by_text("Saved in the study.")).to_be_visible()
+    page.reload()
+    expect(page.get_by_label("Note", exact=True)).to_have_value("=1+1 <img src=x>")
+    opened(page, f"{ladder_url}/search?section=Notes", "Parquet")
+    assert b",'=1+1 <img src=x>," in downloaded(page, page.get_by_role("button", name="CSV", exact=True))
 
 
-def test_the_reproducible_features_download(page, url, study):
-    page.goto(url)
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download the reproducible features").click()
-    rows = csv.DictReader(Path(download.value.path()).read_text(encoding="utf-8").splitlines())
-    expected = study.sql("FROM verdicts WHERE dictionary = 'tiny-s0' AND verdict = 'reproducible'").feature
-    assert sorted(int(row["feature"]) for row in rows) == expected.tolist()
+def test_on_the_atlas_a_lasso_lists_and_a_click_opens(page, ladder_url, ladder_study):
+    def on_screen(x, y):
+        box, axes = page.locator(".js-plotly-plot").bounding_box(), "plot._fullLayout"
+        offset = chart(page, f"[[{axes}.xaxis, {x}], [{axes}.yaxis, {y}]].map(([a, v]) => a._offset + a.l2p(v))")
+        return box["x"] + offset[0], box["y"] + offset[1]
+
+    points = ladder_study.sql("FROM atlas WHERE dictionary LIKE 'stream%' ORDER BY x")
+    gap = points.x[10:40].diff().idxmax()
+    edge, low, high = points.x[gap - 1 : gap + 1].mean(), -0.02, points.y.max() + 0.02
+    opened(page, f"{ladder_url}/atlas", "live features of 3 dictionaries")
+    page.wait_for_selector(".js-plotly-plot .nsewdrag")
+    page.wait_for_timeout(1500)
+    page.mouse.move(*on_screen(-0.02, low))
+    page.mouse.down()
+    for corner in ((edge, low), (edge, high), (-0.02, high)):
+        page.mouse.move(*on_screen(*corner))
+    page.mouse.up()
+    expect(page.get_by_text(f"{gap} features are marked")).to_be_visible()
+    page.reload()
+    expect(page.get_by_text(f"{gap} features are marked")).to_be_visible()
+
+    opened(page, f"{ladder_url}/atlas", "live features of 3 dictionaries")
+    page.wait_for_selector(".js-plotly-plot .nsewdrag")
+    page.wait_for_timeout(1500)
+    page.mouse.move(*on_screen(points.x[0], points.y[0]), steps=3)
+    page.wait_for_timeout(500)
+    page.mouse.down()
+    page.mouse.up()
+    expect(page.locator("h1")).to_have_text("Feature")
+    assert in_url(page) == {"dictionary": points.dictionary[0], "feature": str(points.feature[0])}
+
+
+def test_the_report_draws_from_one_file(page, study, ladder_study, cli, tmp_path):
+    counts = study.sql("FROM verdicts WHERE verdict = 'reproducible'").groupby("dictionary").size()
+    for one, figures in ((ladder_study, 4), (study, 2)):
+        assert cli("report", one.root, "--out", "report.html").status == 0
+        page.goto((tmp_path / "report.html").as_uri())
+        expect(page.locator(".js-plotly-plot")).to_have_count(figures)
+        assert json.loads(page.locator("pre").text_content())["settings"] == one.manifest.settings
+    assert page.locator("table").first.locator("td:nth-child(2)").all_inner_texts() == list(map(str, counts))
+    (tmp_path / "thesis.html").write_text("mine")
+    assert (cli("report", study.root, "--out", "thesis.html").status, (tmp_path / "thesis.html").read_text()) == (
+        2,
+        "mine",
+    )
 
 
 @pytest.mark.skipif(not Path("/proc/net/tcp").exists(), reason="reads Linux's table of sockets")
@@ -224,23 +278,69 @@ def test_the_server_listens_on_the_loopback_address_only(url):
     assert [line[1] for line in lines if line[1].endswith(port) and line[3] == "0A"] == [f"0100007F{port}"]
 
 
-def test_names_with_markup_show_as_text_on_every_page(page, saes, corpus, tmp_path):
+def visit_every_page(page, address):
+    """Yields each page's name while it is open."""
+    page.goto(address)
+    for name in PAGES:
+        page.get_by_test_id("stSidebar").get_by_role("link", name=name.capitalize(), exact=True).click()
+        expect(page.locator("h1")).to_have_text(name.capitalize())
+        settled(page)
+        assert page.locator("[data-testid=stException], [data-testid=stAlertContentError]").count() == 0
+        assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
+        yield name
+
+
+def test_every_page_of_a_full_study_shows_something(page, url, ladder_url):
+    filled = set()
+    for address in (url, ladder_url):
+        for name in visit_every_page(page, address):
+            filled |= {name} if page.locator(".stPlotlyChart, .stDataFrame").count() else set()
+    assert filled == set(PAGES)
+
+
+def test_markup_in_names_and_text_shows_as_text_on_every_page(page, saes, tmp_path):
+    markup = "<b>one **x** :smile: $y$ ![two](two.png) <img src=two> 'z"
     names = ["<b>one **x** :smile: $y$", "![two](two.png) 'z"]
     folders = [shutil.copytree(sae, tmp_path / name) for sae, name in zip(saes, names, strict=False)]
-    with serving("serve", compare(folders, out=tmp_path / "out", corpus=corpus, tokens=1024).root) as address:
-        for name in PAGES:
-            page.goto(f"{address}/{name.removeprefix(PAGES[0])}")
-            expect(page.locator("h1")).to_have_text(name.capitalize())
-            settled(page)
-            assert page.locator("img[src*=two], .katex, [data-testid=stException]").count() == 0
+    (tmp_path / "text.txt").write_text("\n".join(f"{markup} {text[:20]}" for text in tiny.documents(400)))
+    root = compare(folders, out=tmp_path / "out", corpus=tmp_path / "text.txt", tokens=1024).root
+    with serving("serve", root) as address:
+        for name in visit_every_page(page, address):
+            assert page.locator("img[src*=two], .katex, [data-testid=stMain] b").count() == 0
             if name == "pairs":
-                for text in names:
-                    expect(page.locator("h5").filter(has_text=text.split()[0])).to_have_count(1)
-                assert names[0] in page.locator("h5").first.inner_text().replace("\u2060", "")
+                shown = page.get_by_test_id("stMain").inner_text().replace("\u2060", "")
+                assert [f"A: {names[0]}, " in shown, f"B: {names[1]}, " in shown, "<img src" in shown] == [True] * 3
 
 
-def test_compare_opens_the_dashboard_at_once_and_pages_fill_as_jobs_finish(page, saes, tmp_path):
-    with serving("compare", *saes[:2], "--out", tmp_path / "out", "--tokens", 200_000) as address:
-        page.goto(f"{address}/benchmark")
-        expect(page.get_by_text("Still computing the benchmark")).to_be_visible()
-        expect(page.get_by_text("Down to which rank?")).to_be_visible(timeout=240_000)
+def test_every_page_opens_on_weights_alone(page, saes, tmp_path):
+    with serving("serve", compare(saes, out=tmp_path / "out", weights_only=True).root) as address:
+        for _ in visit_every_page(page, address):
+            assert page.locator("[data-testid=stAlert] code").count() > 0
+
+
+def test_every_page_opens_while_jobs_run_and_fills_as_they_finish(page, saes, corpus, tmp_path):
+    """A matcher that waits for a file holds the run."""
+    (tmp_path / "held.py").write_text(
+        f"import os, time\ndef match(a, b):\n    while not os.path.exists({str(tmp_path / 'go')!r}):\n"
+        "        time.sleep(0.1)\n    return [(0, 0)]"
+    )
+    given = {"text": {"corpus": str(corpus), "tokens": 1024}, "dictionaries": [{"paths": list(map(str, saes[:2]))}]}
+    given |= {"matchers": [{"name": "held", "function": "held:match"}], "atlas": False, "benchmark": {"sweeps": []}}
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(tiny.run_study, given, tmp_path / "out", tmp_path)
+        try:
+            while not (running.done() or (tmp_path / "out" / "progress.json").exists()):
+                page.wait_for_timeout(100)
+            with serving("serve", tmp_path / "out") as address:
+                assert len(list(visit_every_page(page, address))) == len(PAGES)
+                opened(page, f"{address}/benchmark", "Still computing the benchmark")
+                (tmp_path / "go").touch()
+                expect(page.get_by_text("Down to which rank?")).to_be_visible()
+        finally:
+            (tmp_path / "go").touch()
+    assert running.result()[1].computed > 50
+
+
+def test_compare_opens_the_dashboard_before_its_jobs_are_done(page, saes, tmp_path):
+    with serving("compare", *saes[:2], "--out", tmp_path / "out", "--tokens", 400_000) as address:
+        opened(page, f"{address}/benchmark", "Still computing the benchmark")

@@ -9,9 +9,10 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from cognates.app.dashboard import PAGES
-from cognates.app.queries import ladders, pairs
+from cognates.app.queries import features, ladders, pairs
 from cognates.app.widgets import tokens
-from cognates.precompute import compare, open_study
+from cognates.precompute import compare, load_sae, open_study
+from cognates.precompute.store.notes import write_note
 from support import tiny
 
 SECTIONS = ["Matchers", "Differences", "Controls", "Strata", "Held-out", "Sweeps", "Quality"]
@@ -22,11 +23,13 @@ def script(root, page):
 
     import streamlit as st
 
+    from cognates.app import navigation
     from cognates.app.dashboard import PAGES
     from cognates.precompute import open_study
 
     st.session_state.pages = {name: st.Page(lambda: None, url_path=name) for name in PAGES}
     st.navigation(list(st.session_state.pages.values()))
+    navigation.draw(open_study(root))
     import_module(f"cognates.app.screens.{page}").draw(open_study(root))
 
 
@@ -69,8 +72,8 @@ def test_pairs_are_sorted_filtered_and_searched(study):
             pairs.listing(study, "tiny-s0", "tiny-s1", "greedy", search, within, "rank", "all pairs", 0.0).feature_a
         )
 
-    example = pairs.examples(study, "tiny-s0", table.feature_a[0]).iloc[0]
-    token = next(token for token in pairs.feature(study, "tiny-s0", int(example.feature)).tokens if token.strip())
+    example = features.examples(study, "tiny-s0", int(table.feature_a[0].split("=")[-1])).iloc[0]
+    token = next(token for token in features.feature(study, "tiny-s0", int(example.feature)).tokens if token.strip())
     assert example.feature in found(example.text[5:30].upper(), "examples") < found("", "examples")
     assert example.feature in found(token, "tokens")
     assert not found("%' OR 1=1 --", "examples")
@@ -90,6 +93,10 @@ def test_a_silent_feature_is_said_to_be_silent_and_texts_are_offered(study):
         ("pairs", {"source": "nobody"}),
         ("substitution", {"b": 10**6}),
         ("transport", {"top": "nan"}),
+        ("feature", {"feature": "-1"}),
+        ("feature", {"dictionary": "' OR 1=1 --"}),
+        ("search", {"section": "x" * 5000}),
+        ("hierarchies", {"section": "Co-firing", "feature": "1e99"}),
     ],
 )
 def test_a_bad_link_gets_a_message(study, page, parameters):
@@ -150,7 +157,7 @@ def test_the_tree_holds_a_features_ancestors_and_descendants(ladder_study):
         down = edges[(edges.source == "stream-24") & (edges.parent == feature)].nlargest(5, "cosine")
         assert nodes[nodes.rung == 0].feature.tolist() == up.parent.tolist()
         assert nodes[nodes.rung == 2].feature.tolist() == down.child.tolist()
-    word = pairs.feature(ladder_study, "texts-16", 3).tokens[0]
+    word = features.feature(ladder_study, "texts-16", 3).tokens[0]
     for search in (word.upper(), "3"):
         assert ("texts-16", 3) in ladders.search(ladder_study, "texts", search).set_index(
             ["dictionary", "feature"]
@@ -167,6 +174,70 @@ def test_a_weights_only_ladder_fills_its_pages(tmp_path):
 def test_a_clickable_figure_is_the_same_on_every_run(study, ladder_study):
     for root, page in ((study.root, "transport"), (ladder_study.root, "splits")):
         assert len({drawn(root, page).get("plotly_chart")[0].proto.spec for _ in range(4)}) == 1
+
+
+def test_a_features_page_lists_its_partners_with_the_stored_scores(study):
+    stored = study.sql(
+        """FROM matches JOIN substitutions USING (source, target, feature_a, feature_b)
+        WHERE method = 'greedy' AND source = 'tiny-s1' AND rank = 1"""
+    ).iloc[0]
+    shown = drawn(study.root, "feature", dictionary="tiny-s1", feature=stored.feature_a).dataframe[0].value
+    assert shown.dictionary.tolist() == ["tiny-s0", "tiny-s2"]
+    assert shown.feature[1] == f"feature?dictionary=tiny-s2&feature={stored.feature_b}"
+    assert (shown.swap[1], shown.cosine[1]) == (stored.swap, stored.cosine)
+    back = study.sql(
+        "FROM substitutions WHERE source = 'tiny-s1' AND target = 'tiny-s0' AND feature_a = ?", [stored.feature_a]
+    )
+    assert shown.swap[0] == back.swap[0]
+
+
+def test_a_rungs_page_has_its_nearest_its_kin_and_its_label_marked_as_a_models(ladder_study):
+    feature = ladder_study.sql("FROM labels WHERE dictionary = 'stream-8'").feature[0]
+    app = drawn(ladder_study.root, "feature", dictionary="stream-8", feature=feature)
+    paths = ladder_study.sql("FROM dictionaries").set_index("dictionary").path
+    small, wide = (load_sae(ladder_study.root / paths[name]).directions for name in ("stream-8", "stream-64"))
+    assert app.dataframe[0].value.cosine[1] == pytest.approx(float((wide @ small[feature]).max()), abs=1e-5)
+    assert set(app.dataframe[1].value.relation) == {"child"}
+    assert "no better than chance" in said(app.caption)
+    assert any("model-labelled" in html.proto.body and "&lt;b&gt;" in html.proto.body for html in app.get("html"))
+
+
+def test_a_note_on_other_weights_is_shown_as_such(study, tmp_path):
+    root = shutil.copytree(study.root, tmp_path / "copy")
+    write_note(root, "tiny-s0", "dictionaries/earlier", 3, "**old**")
+    app = drawn(root, "feature", feature=3)
+    assert (app.text_area[0].value, app.text[0].value) == ("", "**old**")
+
+
+def test_searches_find_a_feature_by_its_description_and_by_its_examples(ladder_study):
+    word = features.feature(ladder_study, "texts-16", 3).description.split(" | ")[0]
+    example = features.examples(ladder_study, "texts-16", 3).text[0]
+    for section, search in (("Description", word.upper()), ("Example text", example[2:25])):
+        found = drawn(ladder_study.root, "search", section=section, search=search).dataframe[0].value
+        assert "feature?dictionary=texts-16&feature=3" in set(found.feature)
+    assert "No feature fits" in said(drawn(ladder_study.root, "search", search="%' OR 1=1 --").info)
+    marked = drawn(ladder_study.root, "atlas", dictionary="texts-16", search=word).dataframe[0].value
+    assert marked.description.str.contains(word).all()
+    assert len(drawn(ladder_study.root, "atlas", lasso="0_0_x").warning) == 1
+
+
+def test_the_best_of_noisy_features_is_never_shown_as_a_finding(ladder_study):
+    app = drawn(ladder_study.root, "hierarchies", hierarchy="graph-theory")  # on a model with random weights
+    table = app.dataframe[0].value
+    noise = table[table.finding == "no feature"]
+    assert len(noise) > len(table) / 2
+    assert "feature" not in table or noise.feature.isna().all()
+    assert "No dictionary has a feature for" in said(app.warning)
+    assert "shuffled 0." in said(app.warning)
+
+
+@pytest.mark.parametrize("way", ["children", "company"])
+def test_the_cofiring_tree_says_which_way_it_reads(ladder_study, way):
+    row = ladder_study.sql("FROM cofiring WHERE firings < other_firings ORDER BY ALL").iloc[0]
+    root, branch = (row.other, row.feature) if way == "children" else (row.feature, row.other)
+    app = drawn(ladder_study.root, "hierarchies", section="Co-firing", dictionary=row.dictionary, feature=root, way=way)
+    assert f"feature?dictionary={row.dictionary}&feature={branch}" in set(app.dataframe[0].value.feature)
+    assert ("40% of their firings" in said(app.caption)) == (way == "children")
 
 
 def test_tokens_stay_text():
@@ -187,4 +258,7 @@ def test_a_study_of_every_format_version_opens_whole(archive, tmp_path):
         assert len(study.sql(f"FROM {table}")[expected["columns"]]) == expected["rows"] > 0
     for page in PAGES:
         app = drawn(tmp_path, page)
-        assert len(app.dataframe) + len(app.get("plotly_chart")) > 0
+        if page in ("hierarchies", "atlas"):  # which a command adds to it
+            assert "`cognates" in said(app.info)
+        else:
+            assert len(app.dataframe) + len(app.get("plotly_chart")) > 0

@@ -46,10 +46,9 @@ def save_model(folder, kind="gpt_neox", seed=0, vocabulary=400, dimension=DIMENS
     config = transformers.AutoConfig.for_model(
         kind,
         vocab_size=vocabulary,
-        max_position_embeddings=128,
         bos_token_id=0,
         eos_token_id=0,
-        **sizes | {"initializer_range": 0.15} | extra,
+        **sizes | {"initializer_range": 0.15, "max_position_embeddings": 128} | extra,
     )
     torch.manual_seed(seed)
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)

@@ -1,0 +1,120 @@
+"""Three trainers on the same batches, scaling, learning rate and AuxK settings."""
+
+import contextlib
+import io
+
+import torch
+
+from cognates.core.devices import quick_dtype
+from cognates.core.training.batches import batches, sample_rows
+from cognates.core.training.step import top_per_batch, top_per_row
+from cognates.core.training.trainer import Recipe, centre_and_scale, train
+from cognates.precompute.sources.language_model import load_model
+from cognates.precompute.sources.models import find_model
+
+import inputs
+from measuring import measured, target
+
+
+def with_cognates(rows, recipe, device):
+    """Each trainer returns its reconstruction, as a function of a batch."""
+    found = train(rows, recipe, 0, device)
+
+    def rebuild(x):
+        pre = (x - found.bias) @ found.encoder.T + found.encoder_bias
+        at, latents, values = (top_per_row if recipe.architecture == "topk" else top_per_batch)(pre, recipe.k)
+        return torch.zeros_like(pre).index_put_((at, latents), values) @ found.decoder + found.bias
+
+    return rebuild
+
+
+def with_sae_lens(rows, recipe, device):
+    import sae_lens
+    from sae_lens.config import SAETrainerConfig
+    from sae_lens.training.sae_trainer import SAETrainer
+
+    centre, scale = centre_and_scale(sample_rows(rows, 0, device))
+    name = {"topk": "TopK", "batchtopk": "BatchTopK"}[recipe.architecture] + "TrainingSAE"
+    sizes = {"d_in": rows.shape[1], "d_sae": recipe.width, "k": recipe.k, "device": device}
+    sae = getattr(sae_lens, name)(getattr(sae_lens, f"{name}Config")(**sizes, aux_loss_coefficient=recipe.aux_weight))
+    sae.b_dec.data = centre / scale
+    config = SAETrainerConfig(
+        total_training_samples=recipe.steps * recipe.batch,
+        train_batch_size_samples=recipe.batch,
+        lr=recipe.learning_rate,
+        lr_end=0.0,
+        lr_decay_steps=recipe.steps // 5,
+        dead_feature_window=recipe.dead_after,
+        device=device,
+    )
+    with contextlib.redirect_stderr(io.StringIO()):
+        SAETrainer(config, sae, (x / scale for x in batches(rows, recipe.batch, 0, device))).fit()
+    return lambda x: sae.decode(sae.encode(x / scale)) * scale
+
+
+def with_sparsify(rows, recipe, device):
+    """Its trainer runs a language model at every step, so these are that trainer's steps without the model."""
+    from sparsify import SparseCoder, SparseCoderConfig
+
+    centre, scale = centre_and_scale(sample_rows(rows, 0, device))
+    sae = SparseCoder(rows.shape[1], SparseCoderConfig(num_latents=recipe.width, k=recipe.k), device)
+    sae.b_dec.data = centre / scale
+    optimiser, last_fired = torch.optim.Adam(sae.parameters()), torch.zeros(recipe.width, device=device)
+    for step, x in zip(range(recipe.steps), batches(rows, recipe.batch, 0, device), strict=False):
+        sae.set_decoder_norm_to_unit_norm()
+        out = sae(x / scale, dead_mask=step - last_fired > recipe.dead_after)
+        (out.fvu + recipe.aux_weight * out.auxk_loss).backward()
+        last_fired[out.latent_indices.flatten()] = step
+        sae.remove_gradient_parallel_to_decoder_directions()
+        optimiser.param_groups[0]["lr"] = recipe.rate(step)
+        optimiser.step()
+        optimiser.zero_grad()
+    return lambda x: sae(x / scale).sae_out * scale
+
+
+@torch.no_grad()
+def explained(rebuild, rows):
+    """Centred, and without the outlier tokens, which are easy."""
+    norms = rows.norm(dim=1)
+    rebuilt, kept = torch.cat([rebuild(x) for x in rows.split(1024)]), norms <= 5 * norms.median()
+    return float(1 - (rebuilt - rows)[kept].square().sum() / (rows[kept] - rows[kept].mean(0)).square().sum())
+
+
+def compare_trainers(rows, held_out, recipe, device):
+    dtype = quick_dtype(device)
+    print(
+        f"\n{recipe.architecture} with AuxK: width {recipe.width}, k {recipe.k}, {recipe.steps} steps of {recipe.batch}"
+    )
+    trainers = {"Cognates": with_cognates, "sae-lens": with_sae_lens}
+    trainers |= {"sparsify": with_sparsify} if recipe.architecture == "topk" else {}  # it has no BatchTopK
+    times, fits = {}, {}
+    for name, trainer in trainers.items():
+        torch.manual_seed(0)
+        trainer(rows, Recipe(recipe.architecture, 256, 4, 5, 64, 1e-3, dead_after=0), device)  # imports and kernels
+        run = measured(trainer, rows, recipe, device, device=device)
+        times[name], fits[name] = run.seconds, explained(run.result, torch.from_numpy(held_out).to(device).float())
+        print(f"  {name} {run}, explained variance {fits[name]:.3f}")
+        del run
+    for name, least in (("sae-lens", 4), ("sparsify", 1)):
+        if name in times:
+            ratio, gap = times[name] / times["Cognates"], fits["Cognates"] - fits[name]
+            print(
+                f"  {ratio:.1f} times {name}, at {gap:+.3f}; "
+                f"{target(f'{least}, at -0.01 or more', ratio > least and gap >= -0.01)}"
+            )
+    x, encoder = (torch.ones(n, rows.shape[1], dtype=dtype, device=device) for n in (recipe.batch, recipe.width))
+    product = measured(torch.mm, x, encoder.T, device=device, repeats=10).seconds
+    print(f"  the dense product, in {dtype}, is {product * recipe.steps / times['Cognates']:.0%} of a step")
+
+
+def main():
+    model, hook = load_model(find_model(inputs.PYTHIA), "cpu"), inputs.HOOKS[inputs.PYTHIA]
+    rows, held_out = (
+        inputs.stream(model, hook, inputs.tokens(model, part, count, 64))
+        for part, count in (("train", 131_072), ("heldout", 8192))
+    )
+    # Latents count as dead after a tenth of the run, so that AuxK is at work in so short a one.
+    for width, k, steps in ((2048, 24, 500), (16_384, 100, 100)):
+        for architecture in ("topk", "batchtopk"):
+            recipe = Recipe(architecture, width, k, steps, 1024, 2e-3, dead_after=steps // 10)
+            compare_trainers(rows, held_out, recipe, "cpu")
