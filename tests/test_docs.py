@@ -1,6 +1,7 @@
 """The manual's examples run, and its references are complete."""
 
 import re
+import shlex
 import shutil
 import tomllib
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 import typer
 
 from cognates.app.cli import app
+from cognates.precompute import load_sae
+from cognates.precompute.sources.hierarchies import read_hierarchy
 from cognates.precompute.store.schemas import TABLES
 from cognates.precompute.study import Section, Training
 from cognates.precompute.study_file import parse_study
@@ -32,6 +35,42 @@ def test_the_python_example_runs(saes, tmp_path, monkeypatch):
     exec(blocks("commands.md", "python")[0], names)
     assert names["rebuilt"].shape == (4, tiny.DIMENSION)
     assert names["pairs"]["rank"].tolist() == list(range(1, 49))
+
+
+def test_the_example_commands_run(saes, cli, tmp_path):
+    for sae, name in zip(saes, "ab", strict=False):
+        shutil.copytree(sae, f"saes/{name}")
+    for line in blocks("commands.md", "sh")[0].splitlines():
+        assert cli(*shlex.split(line)[1:]).status == 0, line
+    assert (tmp_path / "my-study.html").exists()
+    assert load_sae("reliable").width < 48
+
+
+def test_every_command_in_the_manual_and_in_the_help_is_well_formed():
+    group = typer.main.get_command(app)
+    helped = [re.search(r"Example:\s+(cognates .*)", command.help)[1] for command in group.commands.values()]
+    pages = [page.name for page in DOCS.glob("*.md")] + ["../README.md"]
+    lines = [
+        line.removeprefix(".venv/bin/") for page in pages for block in blocks(page, "sh") for line in block.splitlines()
+    ]
+    for line in helped + [line for line in lines if line.startswith("cognates ")]:
+        _, name, *arguments = shlex.split(line, comments=True)
+        assert group.commands[name].make_context(name, arguments).params
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
+        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page.name, file)
+            if heading:
+                titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+                assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_example_hierarchy_is_valid(tmp_path):
+    (tmp_path / "mine.json").write_text(blocks("hierarchies.md", "json")[0])
+    assert [concept.name for concept in read_hierarchy(tmp_path / "mine.json").concepts] == ["fruit", "citrus", "berry"]
 
 
 def test_the_example_study_is_valid_and_its_matchers_run(saes, tmp_path):

@@ -162,7 +162,7 @@ def test_five_browsers_at_once_each_get_their_own_answer(browser, study, saes):
     names = ["tiny-s0", "tiny-s1", "tiny-s2"]
     pages, expected = [browser.new_page() for _ in range(5)], []
     with serving("serve", study.root) as address:  # a new server, so that they all wait for the model
-        for n, page in enumerate(pages):
+        for n in range(5):
             source, target = n % 3, (n + 1) % 3
             example = study.sql(
                 "FROM examples WHERE dictionary = ? AND rank = 1 AND position > 9", [names[source]]
