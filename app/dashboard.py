@@ -10,7 +10,7 @@ import streamlit as st
 
 from cognates.app import navigation
 from cognates.app.navigation import PAGES
-from cognates.app.widgets import notices
+from cognates.app.widgets import choices, notices
 from cognates.core.errors import InputError
 from cognates.precompute.store.manifest import MANIFEST, read_heartbeat
 from cognates.precompute.store.reader import StudyReader
@@ -40,6 +40,7 @@ def _progress(root: Path, drawn: int, drawn_at: float, was_running: bool) -> Non
 
 
 def _draw(name: str, study: StudyReader) -> None:
+    choices.leave()
     st.title(name.capitalize())
     if study.manifest.rough:
         st.caption("**Rough figures.** This is a quick run, with small dictionaries and little text.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from cognates.app.queries import ladders, overview
+from cognates.app.queries import atlas, ladders, overview
 from cognates.precompute.store.reader import StudyReader
 
 GROUPS = {
@@ -53,6 +53,8 @@ def _carried(study: StudyReader, chosen: Mapping[str, Any]) -> dict[str, dict[st
         found |= dict.fromkeys(("splits", "stability"), some("ladder"))
     if (name := chosen.get("dictionary")) in dictionaries.index:
         found["feature"] = some("dictionary", "feature")
+        if not found["atlas"] and any(name in names for names in atlas.maps(study).values()):
+            found["atlas"] = found["feature"]
         if name in ladder_of and "feature" in chosen:
             found["splits"] = {"ladder": ladder_of[name]} | found["feature"]
     return found

@@ -10,10 +10,12 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
+from cognates.app import glossary
 from cognates.app.figures import benchmark as benchmark_figures
 from cognates.app.figures import hierarchies as hierarchy_figures
 from cognates.app.figures import ladders as ladder_figures
 from cognates.app.figures.overview import verdict_bars
+from cognates.app.figures.style import method_name
 from cognates.app.queries import benchmark, features, hierarchies, ladders, overview, pairs
 from cognates.app.widgets import tokens
 from cognates.core.errors import InputError
@@ -60,6 +62,8 @@ def _agreement(study: StudyReader) -> Iterator[str]:
         yield from (_figure(verdict_bars(counts)), _table(counts.drop(columns="family")))
     if len(agreement := overview.agreement(study)):
         yield from (_text("Agreement", "h2"), _text(f"Pairs are greedy matching's. {_TERMS}"), _table(agreement))
+        if (agreement.basis == "activations").any():
+            yield _text(glossary.OTHER_BASIS)
     columns = ["dictionary", "model", "hook", "architecture", "width", "explained_variance_inliers", "l0", "dead_share"]
     yield from (_text("Dictionaries", "h2"), _table(overview.dictionaries(study)[[*columns, "loss_recovered"]]))
 
@@ -67,12 +71,8 @@ def _agreement(study: StudyReader) -> Iterator[str]:
 def _matchers(study: StudyReader) -> Iterator[str]:
     for family in sorted(benchmark.families(study)):
         table = benchmark.intervals(study, family).query("shard == 'main'")
-        spread = "Brackets are 95% intervals from resampling the seeds."
-        if table.low.isna().all():
-            spread = "With two dictionaries there is no interval."
-        elif not overview.are_seeds(overview.dictionaries(study), family):
-            spread = "These dictionaries differ in more than their seed, so brackets are no confidence intervals."
-        yield from (_text(f"Matchers: {family}", "h2"), _text(f"Mean R of each matcher's top k pairs. {spread}"))
+        yield _text(f"Matchers: {family}", "h2")
+        yield _text(f"Mean R of each matcher's top k pairs. {glossary.spread(study, family, table)[1]}")
         yield _figure(benchmark_figures.curves(table, "recovery", "mean R"))
         metrics = ["pairs", "ausqc_equal", "recovery", "median_swap", "cohens_d", "auroc"]
         rows = table[table.metric.isin(metrics) & table.subset.isin(["all", "random"]) & (table.k == 0)]
@@ -83,7 +83,8 @@ def _matchers(study: StudyReader) -> Iterator[str]:
             for row in rows.itertuples()
         ]
         grid = rows.assign(cell=cells).pivot(index="method", columns="metric", values="cell")
-        yield _table(grid.reindex(columns=metrics).rename_axis(columns=None).reset_index())
+        yield _table(grid.reindex(columns=metrics).rename(index=method_name).rename_axis(columns=None).reset_index())
+        yield from map(_text, glossary.matcher_cautions(study, table))
 
 
 def _sizes(study: StudyReader) -> Iterator[str]:
@@ -113,6 +114,7 @@ def write_report(study: StudyReader, path: Path) -> Path:
         raise InputError(f"There is no folder {path.parent}. Make it, or choose another --out.")
     unfinished = sum(job.state != "done" for job in study.manifest.jobs)
     parts = [_text(f"{unfinished} of the study's jobs are not done, so some findings are missing.")] * bool(unfinished)
+    parts += [_text(advice, "strong") for advice in overview.advice(study)]
     parts += [*_agreement(study), *_matchers(study), *_sizes(study)]
     path.write_bytes(_page(study, study.manifest.title, [f"<script>{get_plotlyjs()}</script>", *parts]))
     return path
@@ -121,6 +123,7 @@ def write_report(study: StudyReader, path: Path) -> Path:
 def pair_page(study: StudyReader, source: str, target: str, a: int, b: int) -> bytes:
     scores = pairs.scores(study, source, target, a, b)
     parts = [_table(pd.DataFrame([scores])), _text(f"A is the one ablated. {_TERMS}")] * bool(scores)
+    parts += [_text(glossary.NEGATIVE_ALPHA, "strong")] * bool(scores.get("alpha", 0) < 0)
     for side, name, number in (("A", source, a), ("B", target, b)):
         examples = features.examples(study, name, number)
         lines = tokens.example_lines(examples, examples.activation.max(), side)

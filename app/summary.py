@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 def summary(study: StudyReader, computed: int, reused: int) -> str:
     tables = (overview.agreement(study), overview.verdict_counts(study), overview.stable_counts(study))
     parts = [as_text(pa.Table.from_pandas(table.dropna(axis=1, how="all"))) for table in tables if len(table)]
+    parts += overview.advice(study)
     if study.manifest.rough:
         parts.append("This is a quick run: its figures are rough.")
     return "\n\n".join([*parts, f"{computed} jobs computed and {reused} reused, in {study.root}"])

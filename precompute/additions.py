@@ -16,12 +16,13 @@ from cognates.core.encoding import encode_sparse
 from cognates.core.errors import InputError
 from cognates.core.seeds import derive_seed
 from cognates.precompute import firing, runner
-from cognates.precompute.features import KEPT, atlases, find_hierarchy, space_name
+from cognates.precompute.features import atlases, space_name
 from cognates.precompute.jobs.catalogue import Setting
 from cognates.precompute.jobs.job import Job
 from cognates.precompute.jobs.probe import Probes
 from cognates.precompute.jobs.stored import Listed
 from cognates.precompute.live import LONGEST_TEXT, model_in_use
+from cognates.precompute.probing import KEPT, find_hierarchy
 from cognates.precompute.sources import sae_lens_format
 from cognates.precompute.sources.devices import choose_device
 from cognates.precompute.sources.embedders import find_embedder
@@ -87,6 +88,12 @@ def add_hierarchy(study: StudyReader, source: str | Path, device: str | None = N
     hierarchy, rows = find_hierarchy(source), _dictionaries(study)
     if not rows:
         raise InputError(f"{study.root} has no dictionaries to probe. Run a study that trains or loads some.")
+    for named in (block["source"] for block in study.manifest.settings.get("hierarchies", [])):
+        same = named == source and not Path(source).exists()  # a bundled one
+        if Path(named).name.partition(".")[0] == hierarchy.name and not same:
+            raise InputError(
+                f"The study's file already has a hierarchy '{hierarchy.name}'. Give your file another name."
+            )
     rows = [row for row in rows if not _block(study, row).get("embeddings")] or rows
     families = {row["family"]: [other for other in rows if other["family"] == row["family"]] for row in rows}
     jobs: list[Job] = [
@@ -110,7 +117,7 @@ def add_atlas(study: StudyReader, device: str | None = None) -> None:
     if study.manifest.settings.get("weights_only"):  # which compares directions whatever their configs say
         spaces = [row["family"] for row in rows]
     else:
-        spaces = [space_name(row["model"], row["revision"], row["hook"]) for row in rows]
+        spaces = [space_name(row["model"], row["revision"], row["hook"], _block(study, row)) for row in rows]
     _add(study, list(atlases(zip(spaces, _listed(study, rows), strict=True))), device)
 
 

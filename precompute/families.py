@@ -19,7 +19,7 @@ from cognates.precompute.jobs.catalogue import Setting
 from cognates.precompute.jobs.check_up import CheckUp
 from cognates.precompute.jobs.index import Index, Subject
 from cognates.precompute.jobs.tokens import Tokens
-from cognates.precompute.jobs.train import Train, training
+from cognates.precompute.jobs.train import training
 from cognates.precompute.jobs.weights import Weights
 from cognates.precompute.sources import passages
 from cognates.precompute.sources.corpus import BUNDLED, find_corpus
@@ -132,7 +132,7 @@ class _Builder:
         setting = self._setting(block)
         rows = self._activations(setting, TRAIN, block.train_tokens)
         members = tuple(
-            Member(f"{block.name}-{recipe.width}", Train(recipe.width, rows.shape[1], rows, recipe, block.seed))
+            Member(f"{block.name}-{recipe.width}", training(rows, recipe, block.seed, block.stream))
             for recipe in block.recipes()
         )
         return Family(block.name, block.name, members, setting, self._shards(setting, block))

@@ -2,74 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 
-from cognates import data
 from cognates.core.atomicity.hierarchy import Hierarchy
 from cognates.core.errors import InputError
 from cognates.precompute.families import Family
 from cognates.precompute.firing import Source
 from cognates.precompute.jobs.atlas import Atlas
-from cognates.precompute.jobs.catalogue import Setting
+from cognates.precompute.jobs.cofiring import Cofiring
 from cognates.precompute.jobs.describe import Describe
 from cognates.precompute.jobs.describe_texts import DescribeTexts
 from cognates.precompute.jobs.index import Index, Subject
 from cognates.precompute.jobs.job import Job
 from cognates.precompute.jobs.labels import Labels
+from cognates.precompute.jobs.neighbours import Neighbours
 from cognates.precompute.jobs.probe import Probes
-from cognates.precompute.jobs.relatives import Cofiring, Neighbours
 from cognates.precompute.jobs.stored import Listed
 from cognates.precompute.ladders import TextLadder
-from cognates.precompute.sources.hierarchies import read_hierarchy
+from cognates.precompute.probing import Asked
 from cognates.precompute.sources.labellers import EndpointLabeller, LocalLabeller
 from cognates.precompute.sources.models import find_model
 from cognates.precompute.sources.passages import MAIN
 from cognates.precompute.sources.stored_embeddings import StoredEmbeddings
-from cognates.precompute.store.paths import inside
 from cognates.precompute.study import Study
 
-KEPT = "hierarchies"  # the folder of a study that holds those given later
 
-
-def find_hierarchy(source: str | Path, base: Path = Path()) -> Hierarchy:
-    """A file, or else the name of a bundled one."""
-    path, bundled = base / Path(source).expanduser(), {path.stem: path for path in data.HIERARCHIES.glob("*.json")}
-    if not path.is_file() and str(source) not in bundled:
-        raise InputError(f"There is no hierarchy file {path}. Give one, or name one of: {', '.join(sorted(bundled))}.")
-    return read_hierarchy(path if path.is_file() else bundled[str(source)])
-
-
-@dataclass(frozen=True)
-class Asked:
-    hierarchy: Hierarchy
-    block: str | None  # the one ladder or family to probe, if not all
-
-    def applies_to(self, block: str) -> bool:
-        return self.block in (None, block)
-
-
-def hierarchies_of(study: Study, base: Path) -> list[Asked]:
-    asked = [Asked(find_hierarchy(block.source, base), block.ladder) for block in study.hierarchies]
-    for one, other in combinations(asked, 2):
-        if one.hierarchy.name == other.hierarchy.name and one.hierarchy != other.hierarchy:
-            raise InputError(f"Two hierarchies are named '{one.hierarchy.name}'. Rename one of the files.")
-    return asked
-
-
-def probed_texts(asked: Sequence[Asked], block: str) -> tuple[str, ...]:
-    return tuple(sorted({text for one in asked if one.applies_to(block) for text in one.hierarchy.texts}))
-
-
-def kept_hierarchies(root: Path) -> list[Hierarchy]:
-    return [read_hierarchy(inside(root, path.relative_to(root))) for path in sorted(root.glob(f"{KEPT}/[!.]*/*"))]
-
-
-def space_name(model: str | None, revision: str | None, hook: str | None) -> str:
-    """Directions with one such name can be compared."""
-    return " at ".join(filter(None, (model or "an unnamed model", revision, hook)))
+def space_name(model: str | None, revision: str | None, hook: str | None, ladder: Mapping[str, Any]) -> str:
+    """Directions with one such name can be compared. `ladder` holds the settings of a ladder of embeddings."""
+    if ladder.get("embeddings"):  # two files of one name may come from any two models
+        return f"the embeddings of {ladder['name']}"
+    return " at ".join(filter(None, (model or "an unnamed model", ladder.get("endpoint"), revision, hook)))
 
 
 @dataclass(frozen=True)
@@ -78,6 +44,7 @@ class Shelf:
 
     name: str
     block: str
+    space: str
     source: Source
     subjects: tuple[Subject, ...]  # on the main shard
     described: tuple[Job, ...]
@@ -87,7 +54,10 @@ class Shelf:
     def of_family(family: Family) -> Shelf:
         assert family.setting is not None
         subjects = tuple(family.subject(member, MAIN) for member in family.members)
-        return Shelf(family.name, family.block, family.setting, subjects, tuple(map(Describe, subjects)), subjects)
+        space = space_name(family.setting.model.name, family.setting.model.revision, family.setting.hook.name, {})
+        return Shelf(
+            family.name, family.block, space, family.setting, subjects, tuple(map(Describe, subjects)), subjects
+        )
 
     @staticmethod
     def of_ladder(ladder: TextLadder) -> Shelf:
@@ -95,13 +65,16 @@ class Shelf:
         described = tuple(DescribeTexts(rung, ladder.main) for rung in rungs)
         vectors = ladder.train if ladder.main.shape[0] < ladder.train.shape[0] <= 1 << 20 else ladder.main
         cofired = tuple(Subject(rung.name, rung.weights, Index(rung.weights, vectors)) for rung in rungs)
-        return Shelf(name, name, ladder.main.chunks[0].embedder, rungs, described, cofired)
-
-    @property
-    def space(self) -> str:
-        if isinstance(self.source, Setting):
-            return space_name(self.source.model.name, self.source.model.revision, self.source.hook.name)
-        return space_name(self.source.name, None, None)
+        embedder = ladder.main.chunks[0].embedder
+        return Shelf(
+            name,
+            name,
+            space_name(embedder.name, None, None, ladder.block.model_dump()),
+            embedder,
+            rungs,
+            described,
+            cofired,
+        )
 
     @property
     def listed(self) -> tuple[Listed, ...]:

@@ -72,7 +72,7 @@ def family_ladder(family: Family, scoring: Scoring) -> Iterator[Job]:
 
 
 def family_baselines(family: Family) -> Iterator[Job]:
-    """k-means sees what the dictionaries were trained on or, for checkpoints, the main shard."""
+    """k-means sees what the dictionaries were trained on or, for checkpoints and streamed training, the main shard."""
     first = family.members[0].weights
     vectors = first.activations if isinstance(first, Train) else family.shards.get(MAIN)
     return baselines([family.subject(member, MAIN) for member in family.members], vectors)

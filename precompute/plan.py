@@ -16,7 +16,7 @@ from cognates.core.matching.matchers import MATCHERS
 from cognates.core.matching.negatives import DECOY, NEGATIVES, RANDOM, RUNNER_UP
 from cognates.core.matching.transport import TransportSettings
 from cognates.core.statistics.verdict import FEWEST_CONTEXTS
-from cognates.precompute import features, ladders
+from cognates.precompute import features, ladders, probing
 from cognates.precompute.families import Family, Member, families_of
 from cognates.precompute.jobs.candidates import Comparison, Search
 from cognates.precompute.jobs.case_studies import CaseStudies
@@ -259,9 +259,9 @@ def plan(study: Study, base: Path, download: bool = True, out: Path | None = Non
         for user in study.matchers
     }
     families, model_ladders = families_of(study, base, download)
-    asked = features.hierarchies_of(study, base)
+    asked = probing.hierarchies_of(study, base)
     text_ladders = {
-        block.name: ladders.TextLadder.find(block, study, base, download, features.probed_texts(asked, block.name))
+        block.name: ladders.TextLadder.find(block, study, base, download, probing.probed_texts(asked, block.name))
         for block in study.ladders
         if not block.model
     }
@@ -293,7 +293,7 @@ def plan(study: Study, base: Path, download: bool = True, out: Path | None = Non
         goals += [job for one, other, axis in crossings if other is family for job in planner.across(one, other, axis)]
     goals += [job for family in model_ladders for job in planner.printed(family)]
     goals += [job for family in families + model_ladders for job in ladders.family_baselines(family)]
-    kept = features.kept_hierarchies(out) if out else []
+    kept = probing.kept_hierarchies(out) if out else []
     shelves = [features.Shelf.of_family(family) for family in families + model_ladders if family.shards]
     goals += [job for shelf in shelves for job in features.probes(shelf, asked, kept)]
     for ladder in text_ladders.values():

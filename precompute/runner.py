@@ -94,8 +94,11 @@ def _entry(job: Job, receipt: Receipt | None = None) -> Entry:
 class _Run:
     """Hands each job to the pool once its inputs have ended, in the plan's order, and records what comes back."""
 
-    def __init__(self, root: Path, scratch: Path, manifest: Manifest, jobs: list[Job], pool: Pool) -> None:
-        """The jobs' entries follow those that the manifest has."""
+    def __init__(
+        self, root: Path, scratch: Path, manifest: Manifest, jobs: list[Job], pool: Pool, listed: bool = True
+    ) -> None:
+        """The jobs' entries follow those that the manifest has, if they are to be `listed`."""
+        self._listed = listed
         self._root, self._scratch, self._pool = root.resolve(), scratch.resolve(), pool
         self._done = finished(root, jobs)
         self._waiting = {job.key: job for job in jobs if job.key not in self._done}
@@ -105,7 +108,7 @@ class _Run:
         self._computed = 0
         self._failures: list[Exception] = []
         _check_space(root, list(self._waiting.values()), pool.size)
-        self._ledger = writer.Ledger(root, manifest, [_entry(job, self._done.get(job.key)) for job in jobs])
+        self._ledger = writer.Ledger(root, manifest, [_entry(job, self._done.get(job.key)) for job in jobs if listed])
         self._meter = Meter(root, list(self._waiting.values()), self._ledger.flush)
 
     def complete(self, started: Callable[[], None] | None = None) -> Outcome:
@@ -155,7 +158,8 @@ class _Run:
 
     def _end(self, job: Job, entry: Entry, outcome: str | None) -> None:
         self._open.remove(job.key)
-        self._ledger.record(entry)
+        if self._listed:
+            self._ledger.record(entry)
         self._meter.end(job, outcome)
 
 
@@ -190,11 +194,16 @@ def run(
 
 
 def extend(root: Path, jobs: list[Job], device: str | None = None) -> Outcome:
-    """Add jobs to a study, each in place of any that had its slot, and keep all the others."""
+    """Add jobs to a study, each in place of any that had its slot. Unless all succeed, the study stays as it was."""
     read_manifest(root)  # `writing` would make a study of an empty folder
     pool, jobs = ThisProcess(choose_device(device)), in_order(jobs)
     slots, folders = {job.slot for job in jobs} - {None}, {job.folder for job in jobs}
     with writer.writing(root) as scratch:
         manifest = read_manifest(root)
-        manifest.jobs = [entry for entry in manifest.jobs if entry.slot not in slots and entry.folder not in folders]
-        return _Run(root, scratch, manifest, jobs, pool).complete()
+        outcome = _Run(root, scratch, manifest, jobs, pool, listed=False).complete()
+        if not outcome.failures:
+            manifest.jobs = [
+                entry for entry in manifest.jobs if entry.slot not in slots and entry.folder not in folders
+            ]
+            _Run(root, scratch, manifest, jobs, pool).complete()
+        return outcome

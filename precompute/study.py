@@ -50,6 +50,7 @@ class Training(Section):
     prepend_bos: bool | None = None
     tokens: Count | None = None  # instead of text.tokens
     train_tokens: Count = 400_000
+    stream: bool = False  # train on activations straight from the model, and cache none
     steps: Count = 2000
     batch: Count = 1024
     learning_rate: Annotated[Amount, Field(gt=0)] = 2e-3
@@ -72,7 +73,6 @@ class Dictionaries(Training):
     width: Count = 2048
     k: Count = 24
     sparsity: Amount = 1.0
-    stream: bool = False  # train on activations straight from the model, and cache none
 
     @field_validator("architecture", mode="before")
     @classmethod
@@ -125,6 +125,7 @@ class Ladder(Training):
                 None
             )
             == 2,
+            "reads no language model, so it cannot stream": self.model or not self.stream,
             "needs a hook": self.hook or not self.model,
             f"reads a language model, so it takes no {', '.join(sorted(for_texts))}": not (self.model and for_texts),
             "needs the endpoint's model as embedder, and its dimension": not self.endpoint

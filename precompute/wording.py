@@ -11,3 +11,7 @@ def duration(seconds: float) -> str:
 def disk_size(size: float) -> str:
     unit, scale = next(((unit, scale) for unit, scale in (("TB", 1e12), ("GB", 1e9)) if size >= scale), ("MB", 1e6))
     return f"{size / scale:,.1f} {unit}"
+
+
+def rounded(value: float | None, digits: int = 3) -> str:
+    return "none" if value is None or value != value else f"{value:.{digits}f}"

@@ -59,7 +59,7 @@ def neighbourhoods() -> pd.DataFrame:
 
 
 class Panel(NamedTuple):
-    title: str  # plain text, of up to two lines
+    title: str  # plain text, of up to three lines
     activations: pd.Series  # by neighbourhood's name, where it fires
     faint: bool = False
 
@@ -75,7 +75,7 @@ def maps(grid: Sequence[Sequence[Panel]], shapes: str | dict[str, Any], row_heig
             layout[geo] = {
                 "domain": {
                     "x": [left, left + 1 / len(panels)],
-                    "y": [max(0, top - 1 / len(grid)), top - 36 / row_height / len(grid)],
+                    "y": [max(0, top - 1 / len(grid)), top - 52 / row_height / len(grid)],
                 },
                 "visible": False,
                 "fitbounds": "locations",

@@ -16,14 +16,14 @@ def _about(study: StudyReader, query: str, dictionary: str, number: int) -> pd.D
     return study.sql(query, {"dictionary": dictionary, "feature": number})
 
 
-def _first(table: pd.DataFrame) -> pd.Series | None:
+def first_row(table: pd.DataFrame) -> pd.Series | None:
     return table.iloc[0] if len(table) else None
 
 
 def feature(study: StudyReader, dictionary: str, number: int) -> pd.Series | None:
     query = f"""SELECT * REPLACE ({DESCRIPTION} AS description) FROM (FROM features WHERE {_ONE})
         LEFT JOIN (FROM verdicts WHERE {_ONE}) USING (dictionary, feature)"""
-    return _first(_about(study, query, dictionary, number))
+    return first_row(_about(study, query, dictionary, number))
 
 
 def examples(study: StudyReader, dictionary: str, number: int, across_range: bool = False) -> pd.DataFrame:
@@ -31,15 +31,15 @@ def examples(study: StudyReader, dictionary: str, number: int, across_range: boo
 
 
 def fingerprint(study: StudyReader, dictionary: str, number: int) -> pd.Series | None:
-    return _first(_about(study, f"FROM fingerprints WHERE {_ONE}", dictionary, number))
+    return first_row(_about(study, f"FROM fingerprints WHERE {_ONE}", dictionary, number))
 
 
 def label(study: StudyReader, dictionary: str, number: int) -> pd.Series | None:
-    return _first(_about(study, f"FROM labels WHERE {_ONE}", dictionary, number))
+    return first_row(_about(study, f"FROM labels WHERE {_ONE}", dictionary, number))
 
 
 def atomicity(study: StudyReader, dictionary: str, number: int) -> pd.Series | None:
-    return _first(_about(study, f"FROM atomicity WHERE {_ONE}", dictionary, number))
+    return first_row(_about(study, f"FROM atomicity WHERE {_ONE}", dictionary, number))
 
 
 @lru_cache(4)
@@ -77,16 +77,16 @@ def partners(study: StudyReader, dictionary: str, number: int) -> pd.DataFrame:
     """
     found = study.sql(
         """WITH matched AS (
-            SELECT target AS dictionary, feature_b AS feature, method, cosine, cost FROM matches
-            WHERE source = $dictionary AND feature_a = $feature
-            UNION ALL SELECT source, feature_a, method, cosine, cost FROM matches
+            SELECT target AS dictionary, feature_b AS feature, method, cosine, cost, NULL::DOUBLE AS correlation
+            FROM matches WHERE source = $dictionary AND feature_a = $feature
+            UNION ALL SELECT source, feature_a, method, cosine, cost, NULL FROM matches
             WHERE target = $dictionary AND feature_b = $feature
-            UNION ALL SELECT target, partner, 'nearest', cosine, NULL FROM neighbours
+            UNION ALL SELECT target, partner, 'nearest', cosine, NULL, NULL FROM neighbours
             WHERE source = $dictionary AND feature = $feature
-            UNION ALL SELECT target, partner, 'correlation', NULL, NULL FROM transfers JOIN transfer_summaries
-                USING (source, target) WHERE source = $dictionary AND feature = $feature AND axis = 'model'
-            UNION ALL SELECT target, partner, 'nearest', t.similarity, NULL FROM transfers t JOIN transfer_summaries
-                USING (source, target) WHERE source = $dictionary AND feature = $feature AND axis <> 'model'
+            UNION ALL SELECT target, partner, if(axis = 'model', 'correlation', 'nearest'),
+                if(axis = 'model', NULL, t.similarity), NULL, if(axis = 'model', t.similarity, NULL)
+            FROM transfers t JOIN transfer_summaries USING (source, target)
+            WHERE source = $dictionary AND feature = $feature
         ), scored AS (
             SELECT target AS dictionary, feature_b AS feature, recovery, swap, contexts FROM substitutions
             WHERE source = $dictionary AND feature_a = $feature)

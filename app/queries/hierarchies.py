@@ -1,5 +1,7 @@
 """Queries about probes, and about features that fire together."""
 
+from functools import lru_cache
+
 import pandas as pd
 
 from cognates.app.queries import features
@@ -8,6 +10,7 @@ from cognates.precompute.store.reader import StudyReader
 SHOWN_BRANCHES, SHOWN_TWIGS = 8, 2
 
 
+@lru_cache(2)
 def probed(study: StudyReader) -> pd.DataFrame:
     """Each hierarchy's dictionaries, by their mean AUC from the best."""
     return study.sql(
@@ -17,6 +20,7 @@ def probed(study: StudyReader) -> pd.DataFrame:
     )
 
 
+@lru_cache(8)
 def probes(study: StudyReader, hierarchy: str, family: str) -> pd.DataFrame:
     found = study.sql(
         """SELECT p.*, width, parent, depth, texts, negatives FROM probes p JOIN dictionaries d USING (dictionary)
@@ -35,6 +39,12 @@ def activations(study: StudyReader, hierarchy: str, family: str, wanted: pd.Data
             AND dictionary IN (SELECT unnest(?::VARCHAR[])) AND feature IN (SELECT unnest(?::BIGINT[]))""",
         [hierarchy, family, wanted.dictionary.unique().tolist(), wanted.feature.unique().tolist()],
     )
+
+
+@lru_cache(2)
+def cofired(study: StudyReader) -> set[str]:
+    """The dictionaries in which any two features fire together."""
+    return set(study.sql("SELECT DISTINCT dictionary FROM cofiring").dictionary)
 
 
 def largest_parent(study: StudyReader, dictionary: str) -> int:
@@ -62,6 +72,8 @@ def company(study: StudyReader, dictionary: str, root: int, children: bool) -> p
     first = study.sql(query, [dictionary, [root], root])
     second = study.sql(query, [dictionary, first.feature.tolist(), root])
     if children:
-        first = first[~first.feature.isin(second.feature)]
+        broadest = first.feature[~first.feature.isin(second.feature)]
+        first = first[~first.feature.isin(second.feature[second.via.isin(broadest)])]
+        second = second.sort_values("via", key=lambda via: ~via.isin(broadest), kind="stable")
     second = second[second.via.isin(first.feature) & ~second.feature.isin(first.feature)].drop_duplicates("feature")
     return features.described(study, pd.concat([first.assign(level=1), second.assign(level=2)], ignore_index=True))

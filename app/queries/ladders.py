@@ -5,6 +5,7 @@ from functools import lru_cache
 import pandas as pd
 
 from cognates.app.queries import overview
+from cognates.core.statistics.verdict import FEWEST_CONTEXTS
 from cognates.precompute.store.reader import StudyReader
 
 SHOWN_CHILDREN, SHOWN_PER_RUNG = 5, 14
@@ -37,12 +38,13 @@ def chain(table: pd.DataFrame, through: str) -> list[str]:
 def clearest_splits(study: StudyReader, ladder: str) -> pd.DataFrame:
     """By what the children add to the best one on the main shard or, without a model, by the second child's cosine."""
     return study.sql(
-        """WITH second AS (SELECT source, target, parent, max(cosine, 2)[2] AS second_cosine FROM splits GROUP BY ALL)
+        f"""WITH second AS (SELECT source, target, parent, max(cosine, 2)[2] AS second_cosine FROM splits GROUP BY ALL)
         SELECT source AS dictionary, parent AS feature, tokens, children, second_cosine, swap_children, swap_best_child
         FROM fates JOIN second USING (source, target, parent) LEFT JOIN split_tests USING (source, target, parent)
         JOIN ladders l ON l.dictionary = source LEFT JOIN features f ON f.dictionary = source AND f.feature = parent
         WHERE ladder = ? AND fate = 'splits' AND list_contains(?, target)
-        ORDER BY coalesce(contexts, 5) < 5, main_gain DESC NULLS LAST, second_cosine DESC, source, parent
+        ORDER BY coalesce(contexts < {FEWEST_CONTEXTS}, false), main_gain DESC NULLS LAST,
+            second_cosine DESC, source, parent
         LIMIT 50""",
         [ladder, chain(rungs(study, ladder), "")],  # the targets that the tree will show
     )
@@ -117,14 +119,14 @@ def split_test(study: StudyReader, source: str, target: str, parent: int) -> pd.
 
 def fate_counts(study: StudyReader, ladder: str) -> pd.DataFrame:
     return study.sql(
-        """WITH born AS (SELECT source, target, count(*) AS with_parent FROM splits GROUP BY ALL),
+        f"""WITH born AS (SELECT source, target, count(*) AS with_parent FROM splits GROUP BY ALL),
         live AS (SELECT dictionary AS target, count(*) FILTER (coalesce(firings, 1) > 0) AS live
             FROM features GROUP BY ALL)
         SELECT source, target, count(*) FILTER (fate = 'persists') AS persists,
             count(*) FILTER (fate = 'splits') AS splits,
             count(*) FILTER (fate = 'lost') AS lost, any_value(live - coalesce(with_parent, 0)) AS new,
-            median(swap_children) FILTER (fate = 'splits' AND contexts >= 5) AS swap_children,
-            median(swap_best_child) FILTER (fate = 'splits' AND contexts >= 5) AS swap_best_child
+            median(swap_children) FILTER (fate = 'splits' AND contexts >= {FEWEST_CONTEXTS}) AS swap_children,
+            median(swap_best_child) FILTER (fate = 'splits' AND contexts >= {FEWEST_CONTEXTS}) AS swap_best_child
         FROM fates LEFT JOIN split_tests USING (source, target, parent) LEFT JOIN born USING (source, target)
         LEFT JOIN live USING (target) JOIN ladders l ON l.dictionary = source
         JOIN dictionaries d ON d.dictionary = source

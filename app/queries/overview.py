@@ -97,6 +97,11 @@ def stable_counts(study: StudyReader) -> pd.DataFrame:
     )
 
 
+def advice(study: StudyReader) -> list[str]:
+    """About the checkpoints that look misread."""
+    return study.sql("SELECT advice FROM health WHERE advice IS NOT NULL ORDER BY dictionary").advice.tolist()
+
+
 def pass_mark(study: StudyReader, family: str | None) -> pd.Series | None:
     table = study.sql("FROM pass_marks WHERE family = ?", [family])
     return table.iloc[0] if len(table) else None

@@ -1,7 +1,10 @@
 """Queries about pairs of features."""
 
+from functools import lru_cache
+
 import pandas as pd
 
+from cognates.app.queries.features import first_row
 from cognates.precompute.store.reader import StudyReader
 
 ORDERS = {
@@ -70,10 +73,6 @@ def listing(
     )
 
 
-def _first(table: pd.DataFrame) -> pd.Series | None:
-    return table.iloc[0] if len(table) else None
-
-
 def scores(study: StudyReader, source: str, target: str, a: int, b: int) -> dict[str, float]:
     """Whatever is stored about the pair, which may be nothing."""
     pair = {"source": source, "target": target, "a": a, "b": b}
@@ -85,19 +84,24 @@ def scores(study: StudyReader, source: str, target: str, a: int, b: int) -> dict
 
 
 def case_study(study: StudyReader, source: str, target: str, a: int, b: int) -> pd.Series | None:
-    return _first(study.sql(f"FROM case_studies WHERE {_PAIR}", {"source": source, "target": target, "a": a, "b": b}))
+    return first_row(
+        study.sql(f"FROM case_studies WHERE {_PAIR}", {"source": source, "target": target, "a": a, "b": b})
+    )
 
 
-def suggested_pair(study: StudyReader, source: str, target: str, a: int | None) -> tuple[int, int]:
+@lru_cache(64)
+def suggested_pair(study: StudyReader, source: str, target: str, a: int | None) -> tuple[int, int | None]:
     """A's partner, or without an `a` a close pair whose feature fires on words."""
     found = study.sql(
         """WITH either_way AS (
             SELECT source, target, feature_a, feature_b, method, rank FROM matches
             UNION ALL SELECT target, source, feature_b, feature_a, method, rank FROM matches
-            UNION ALL SELECT source, target, parent, child, 'split', -cosine FROM splits)
+            UNION ALL SELECT source, target, parent, child, 'split', -cosine FROM splits
+            UNION ALL SELECT source, target, feature, partner, 'nearest', -cosine FROM neighbours)
         SELECT feature_a, feature_b FROM either_way LEFT JOIN features ON dictionary = source AND feature = feature_a
         WHERE source = $source AND target = $target AND ($a IS NULL OR feature_a = $a)
-        ORDER BY method <> 'greedy', regexp_full_match(tokens[1], ' \\w{5,}') DESC NULLS LAST, rank LIMIT 1""",
-        {"source": source, "target": target, "a": a},
+        ORDER BY method <> $judge, method <> 'greedy',
+            regexp_full_match(tokens[1], ' \\w{5,}') DESC NULLS LAST, rank, method LIMIT 1""",
+        {"source": source, "target": target, "a": a, "judge": study.manifest.settings["verdict"]["method"]},
     )
-    return (int(found.feature_a[0]), int(found.feature_b[0])) if len(found) else (a or 0, 0)
+    return (int(found.feature_a[0]), int(found.feature_b[0])) if len(found) else (a or 0, None)

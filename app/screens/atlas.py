@@ -5,15 +5,15 @@ import pandas as pd
 import streamlit as st
 
 from cognates.app.figures import atlas as figures
+from cognates.app.glossary import HELP
 from cognates.app.queries import atlas, features, overview
 from cognates.app.widgets import choices, notices, show
-from cognates.app.widgets.notices import HELP
 from cognates.app.widgets.show import decimal
 from cognates.core.outlines import encloses
 from cognates.precompute.store.manifest import read_heartbeat
 from cognates.precompute.store.reader import StudyReader
 
-DRAWN_POINTS = 12_000
+DRAWN_POINTS, MARKED_POINTS = 12_000, 3000
 CORNERS = 40  # of a lasso, as the URL keeps it
 _HERE = ("dictionary", "feature")
 
@@ -23,7 +23,7 @@ def _selected(key: str, names: list[str]) -> None:
         corners = np.column_stack([drawn[-1]["x"], drawn[-1]["y"]])
         choices.remember(lasso="_".join(f"{value:.4f}" for value in corners[:: -(-len(corners) // CORNERS)].flat))
     elif clicked := choices.clicked_points(key):
-        st.session_state.leaving = {"dictionary": names[clicked[0][0]], "feature": clicked[0][1]}
+        choices.leave_for("feature", dictionary=names[clicked[0][0]], feature=clicked[0][1])
 
 
 def _found(study: StudyReader, points: pd.DataFrame, names: list[str], search: str) -> pd.DataFrame:
@@ -66,12 +66,14 @@ def draw(study: StudyReader) -> None:
     slot, found = st.container(), _found(study, points, names, search)
     key = f"atlas-{(name, colouring, search, st.query_params.get('lasso'))}"
     with slot:
-        drawn = figures.atlas(points[:DRAWN_POINTS], found[: DRAWN_POINTS // 4], names, colouring)
+        drawn = figures.atlas(points[:DRAWN_POINTS], found[:MARKED_POINTS], names, colouring)
         show.chart(drawn, "atlas", key=key, on_select=lambda: _selected(key, names), selection_mode=("points", "lasso"))
-    if leaving := st.session_state.pop("leaving", None):  # a callback cannot change the page
-        choices.go_to("feature", **leaving)
     if len(found):
-        st.caption(f"{len(found):,} features are marked.")
+        st.caption(
+            f"{len(found):,} features are marked"
+            + f", {MARKED_POINTS:,} of them on the map" * (len(found) > MARKED_POINTS)
+            + "."
+        )
         listed = {
             "dictionary": "Dictionary",
             "feature": "Feature",

@@ -6,11 +6,13 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
+from cognates.app import glossary
 from cognates.app.figures import benchmark as figures
 from cognates.app.figures.style import method_name
+from cognates.app.glossary import HELP
 from cognates.app.queries import benchmark, overview
 from cognates.app.widgets import cards, choices, notices, show
-from cognates.app.widgets.notices import HELP, literal
+from cognates.app.widgets.notices import literal
 from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
 
@@ -75,10 +77,13 @@ class View:
         return pd.Series(cells, rows.method, dtype=str)
 
 
-def _show(columns: dict[str, pd.Series], order: pd.Index, name: str) -> None:
+def _show(columns: dict[str, pd.Series], order: pd.Index, name: str, numbers: pd.DataFrame) -> None:
+    """The downloads hold the `numbers`, since the cells are text."""
     table = pd.DataFrame(columns).reindex(order).dropna(axis=1, how="all")
     table = table.rename(index=method_name).rename_axis("Matcher").reset_index()
-    show.table(table, {title: st.column_config.Column(help=_HELP.get(title)) for title in table}, name)
+    show.table(
+        table, {title: st.column_config.Column(help=_HELP.get(title)) for title in table}, name, whole=lambda: numbers
+    )
 
 
 def _side_by_side(name: str, charts: list[go.Figure]) -> None:
@@ -98,32 +103,15 @@ def _methods(view: View) -> None:
         "As published, out of 2.70, the curve stays flat after the last pair, which rewards matching little."
     )
     pairs = view.values("pairs")
+    numbers = pd.concat(view.metric(*key) for key in (("pairs",), *_HEADLINE.values()))
     _show(
         {"Pairs": pairs.round()} | {title: view.spelt(*key) for title, key in _HEADLINE.items()},
         _ranking(view),
         "matchers",
+        numbers,
     )
-    screened, coverage, scored = (
-        view.values("screened", "random"),
-        view.values("screened_coverage", "random"),
-        view.values("scored"),
-    )
-    counts = ", ".join(f"{literal(name)} {n:,.0f} ({coverage[name]:.0%})" for name, n in screened.items())
-    firings = view.study.manifest.settings["benchmark"]["fingerprint_contexts"]
-    st.caption(
-        "Swap has no lower bound, so a few rare features can move its mean. d and AUROC compare fingerprints, "
-        f"each from {'all' if firings == 'all' else f'up to {firings}'} of a feature's firings. The pairs behind "
-        f"them, with their coverage: {counts}. Greedy's are those over cosine 0.5."
-    )
-    covered = view.metric("pairs").set_index("method").comparisons
-    if len(partial := covered[covered < covered.max()]):
-        st.warning(f"From only some comparisons, and so not ranked: {literal(', '.join(partial.index))}.")
-    if len(sampled := scored[scored < pairs - 0.5]):
-        st.caption(
-            f"R and swap come from seeded samples of {sampled.max():,.0f} pairs for: "
-            f"{literal(', '.join(sampled.index))}."
-        )
-
+    for caution in glossary.matcher_cautions(view.study, view.table):
+        st.caption(literal(caution))
     st.subheader("Down to which rank?", anchor=False)
     st.caption("The mean score of each matcher's top k pairs. The large dot is where its pairs end.")
     for metric, title in (("recovery", "mean R"), ("swap", "mean swap")):
@@ -151,6 +139,7 @@ def _differences(view: View) -> None:
         {"Rank": ranks["rank"], title: view.spelt(metric, subset), "Resamples in which it holds that rank": holds},
         ranks.index,
         "ranks",
+        ranks.reset_index(),
     )
 
 
@@ -164,11 +153,16 @@ def _controls(view: View) -> None:
         "AUROC of matched pairs against each control; 0.5 is chance. A decoy needs a third "
         "dictionary, and may be a true match there."
     )
-    _show({name: view.spelt("auroc", kind) for kind, name in _NEGATIVES.items()}, _ranking(view), "hard-negatives")
+    _show(
+        {name: view.spelt("auroc", kind) for kind, name in _NEGATIVES.items()},
+        _ranking(view),
+        "hard-negatives",
+        view.table[view.table.metric == "auroc"],
+    )
 
     st.subheader("Hard negatives, in the model", anchor=False)
     judged = view.table[view.table.metric == "control_recovery"].method
-    sample = view.study.manifest.settings["substitution"]["sample"]
+    sample = literal(str(view.study.manifest.settings["substitution"]["sample"]))
     among = "all the pairs" if sample == "all" else f"seeded samples of up to {sample} pairs"
     st.caption(f"Each control beside the real partner of the same features, for {among} of {literal(judged.iloc[0])}.")
     named, charts = view.table.assign(subset=view.table.subset.map(_NEGATIVES)), []
@@ -187,7 +181,7 @@ def _strata(view: View) -> None:
 
 
 def _held_out(view: View) -> None:
-    sample = view.study.manifest.settings["substitution"]["sample"]
+    sample = literal(str(view.study.manifest.settings["substitution"]["sample"]))
     sampled = "" if sample == "all" else f" Held-out R and swap come from seeded samples of {sample} pairs."
     st.caption(f"Pairs are chosen on the main text, then scored there and on documents that no matcher saw.{sampled}")
     shown = [
@@ -206,11 +200,7 @@ def _held_out(view: View) -> None:
 def _sweeps(view: View) -> None:
     sweeps = benchmark.sweeps(view.study, view.family)
     if sweeps.empty:
-        notices.missing(
-            view.study,
-            "the sweeps for this family",
-            "Name it in `benchmark.sweeps` of a study file, and use `cognates run`.",
-        )
+        notices.missing_sweeps(view.study)
     else:
         if len(failed := sweeps[~sweeps.converged]):
             st.warning(
@@ -220,7 +210,7 @@ def _sweeps(view: View) -> None:
         sweep = choices.option("Sweep", "sweep", list(sweeps.sweep.unique()), show=lambda name: name.replace("_", " "))
         rows = sweeps[sweeps.sweep == sweep]
         st.caption(
-            f"One setting at a time, for {rows.method.iloc[0]} on {literal(sweeps.source[0])} and "
+            f"One setting at a time, for {literal(rows.method.iloc[0])} on {literal(sweeps.source[0])} and "
             f"{literal(sweeps.target[0])} and the main text. One comparison gives no interval."
         )
         show.chart(figures.sweep_bars(rows), "sweep")
@@ -275,18 +265,6 @@ def draw(study: StudyReader) -> None:
     with sections:
         section = choices.option("Section", "section", list(_SECTIONS), buttons=True)
     view = View(study, family, shard, benchmark.intervals(study, family))
-    seeds = view.intervals.seeds.max()
-    if view.intervals.low.isna().all():
-        st.info("With two dictionaries there is no interval. Compare three or more to get one.")
-    elif not overview.are_seeds(overview.dictionaries(study), family):
-        st.info(
-            f"These {seeds} dictionaries differ in more than their seed. Brackets, bands and whiskers show the "
-            "spread from resampling them, and are no confidence interval."
-        )
-    else:
-        few = " So few give only the range of their pairs." if seeds == 3 else ""
-        st.caption(
-            f"Means over the pairs of {seeds} seeds. Brackets, bands and whiskers are 95% intervals "
-            f"from resampling the seeds.{few}"
-        )
+    usual, spread = glossary.spread(study, family, view.intervals)
+    (st.caption if usual else st.info)(spread)
     _SECTIONS[section](view)

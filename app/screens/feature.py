@@ -6,13 +6,15 @@ import pandas as pd
 import streamlit as st
 
 from cognates.app.figures import features as figures
-from cognates.app.queries import atlas, features, ladders, overview
+from cognates.app.glossary import HELP
+from cognates.app.queries import atlas, features, hierarchies, ladders, overview
 from cognates.app.widgets import cards, choices, notices, show, tokens
-from cognates.app.widgets.notices import HELP, figure, literal
+from cognates.app.widgets.notices import literal
 from cognates.app.widgets.show import decimal
 from cognates.core.errors import InputError
 from cognates.precompute.store import notes
 from cognates.precompute.store.reader import StudyReader
+from cognates.precompute.wording import rounded
 
 _OTHER = {"dictionary": "Dictionary", "feature": "Feature", "description": show.words("Fires on", 260)}
 
@@ -29,11 +31,13 @@ def _summary(study: StudyReader, found: pd.Series) -> None:
     columns = st.columns([2, 2, 2, 3, 2])
     columns[0].metric("Frequency", f"{found.frequency:.2%}", help=HELP["frequency"])
     columns[1].metric("Firings", f"{found.firings:,.0f}", help="On the main text.")
-    columns[2].metric("Peak", figure(found.peak, 2), help="Its highest activation there.")
+    columns[2].metric("Peak", rounded(found.peak, 2), help="Its highest activation there.")
     verdict = "none" if pd.isna(found.verdict) else found.verdict.replace("_", " ")
-    columns[3].metric("Verdict", verdict, help=cards.verdict(found) or "A verdict needs another dictionary to swap in.")
+    columns[3].metric(
+        "Verdict", literal(verdict), help=cards.verdict(found) or "A verdict needs another dictionary to swap in."
+    )
     if (lasting := features.atomicity(study, found.dictionary, found.feature)) is not None:
-        columns[4].metric("Retention", figure(lasting.retention, 2), help=HELP["retention"])
+        columns[4].metric("Retention", rounded(lasting.retention, 2), help=HELP["retention"])
 
 
 def _firings(study: StudyReader, found: pd.Series) -> None:
@@ -60,7 +64,7 @@ def _partners(study: StudyReader, name: str, number: int) -> None:
     st.subheader("Partners", anchor=False)
     dictionaries, table = overview.dictionaries(study), features.partners(study, name, number)
     if table.empty:
-        st.caption("No other dictionary has a partner for it.")
+        notices.none_yet(study, "its partners", True, "The study has no partner for it in another dictionary.")
         return
     st.caption(
         "R and swap are with this feature ablated, and blank where the study did not measure them. A dictionary "
@@ -74,6 +78,7 @@ def _partners(study: StudyReader, name: str, number: int) -> None:
         for other, b in zip(table.dictionary, table.feature, strict=True)
     ]
     scores = {column: decimal(cards.SCORE_NAMES[column], HELP[column]) for column in ("cosine", "recovery", "swap")}
+    scores |= {name: decimal(name.capitalize(), HELP[name]) for name in ("cost", "correlation")}
     columns = (
         _OTHER | {"method": "Found by"} | scores | {"test": st.column_config.LinkColumn("Live", display_text="test")}
     )
@@ -84,17 +89,20 @@ def _relatives(study: StudyReader, name: str, number: int) -> None:
     if ladder := ladders.by_dictionary(study).get(name):
         st.subheader("Parent and children", anchor=False)
         if len(table := features.kin(study, name, number)):
-            scores = {"cosine": decimal("Cosine", HELP["cosine"]), "coverage": decimal("Coverage", HELP["coverage"])}
+            scores = {
+                "cosine": decimal("Cosine", HELP["cosine"]),
+                "coverage": decimal("Coverage", HELP["parent_coverage"]),
+            }
             show.table(
                 table, {"relation": "Relation"} | _OTHER | scores, "kin", {"feature": table.dictionary}, height=283
             )
         else:
-            st.caption("It has neither on the neighbouring rungs.")
+            notices.none_yet(study, "its split tree", True, "It has neither on the neighbouring rungs.")
     here = {"dictionary": name, "feature": number}
     with st.container(horizontal=True, gap="medium"):
         if ladder:
             choices.link("splits", "Its split tree", ladder=ladder, **here)
-        if study.has("cofiring"):
+        if name in hierarchies.cofired(study):
             choices.link("hierarchies", "Its children by co-firing", section="Co-firing", **here)
         if any(name in names for names in atlas.maps(study).values()):
             choices.link("atlas", "On the atlas", **here)

@@ -9,9 +9,10 @@ from streamlit import runtime
 
 from cognates.app import model_access
 from cognates.app.figures import hierarchies as figures
+from cognates.app.glossary import HELP
 from cognates.app.queries import features, hierarchies, overview
 from cognates.app.widgets import cards, choices, notices, show
-from cognates.app.widgets.notices import HELP, literal
+from cognates.app.widgets.notices import literal
 from cognates.app.widgets.show import decimal
 from cognates.core.errors import InputError
 from cognates.precompute.store.reader import StudyReader
@@ -28,20 +29,23 @@ def _family(probed: pd.DataFrame, hierarchy: str) -> pd.DataFrame:
     return own[own.family == choices.option("Dictionaries", "family", list(own.family.unique()), clears=_HERE)]
 
 
+def _surest(probes: pd.DataFrame) -> pd.DataFrame:
+    """Features first, then weak traces, then noise; each by AUC."""
+    by_auc = probes.sort_values("auc", ascending=False, kind="stable")
+    return by_auc.sort_values("finding", key=lambda findings: findings.map(list(_FINDINGS).index), kind="stable")
+
+
 def _in_words(probes: pd.DataFrame) -> None:
-    best = probes.sort_values("auc", ascending=False).sort_values(
-        "finding", key=lambda f: f.map(list(_FINDINGS).index), kind="stable"
-    )
-    best = best.drop_duplicates("concept")
+    best = _surest(probes).drop_duplicates("concept")
     for finding, said in (("none", "No dictionary has a feature for"), ("weak", "There is only a weak trace of")):
-        lacking = best[best.finding == finding][:12].itertuples()
+        lacking = best[best.finding == finding].itertuples()
         listed = [
             f"{literal(str(row.concept))} (at best {row.auc:.2f}; "
             f"shuffled {row.shuffled:.2f}, up to {row.shuffled_high:.2f})"
             for row in lacking
         ]
         if listed:
-            st.warning(f"{said}: {', '.join(listed)}.")
+            st.warning(f"{said}: {', '.join(listed[:12])}{f', and {len(listed) - 12} more' * (len(listed) > 12)}.")
 
 
 def _concepts(study: StudyReader, probed: pd.DataFrame) -> None:
@@ -67,10 +71,10 @@ def _concepts(study: StudyReader, probed: pd.DataFrame) -> None:
     table = probes.assign(
         finding=probes.finding.map(_FINDINGS),
         interval=[f"[{low:.2f}, {high:.2f}]" for low, high in zip(probes.low, probes.high, strict=True)],
-        **{name: probes[name].where(real) for name in ("feature", "description", "dot", "projection_auc")},
+        **{name: probes[name].where(real) for name in ("feature", "description", "projection_auc")},
     )
     titles = {"shuffled": "Shuffled", "ceiling": "Ceiling", "projection_auc": "Projected", "dot": "Dot"}
-    columns = {"concept": "Concept", "width": "Width", "finding": "Finding", "feature": "Feature"}
+    columns = {"concept": "Concept", "dictionary": "Dictionary", "finding": "Finding", "feature": "Feature"}
     columns |= {
         "description": show.words("Fires on", 190),
         "auc": decimal("AUC", HELP["auc"], "%.2f"),
@@ -97,33 +101,41 @@ def _new_york(study: StudyReader, probed: pd.DataFrame) -> None:
     with columns[0]:
         family = _family(probed, "new-york").family.iloc[0]
     probes = hierarchies.probes(study, "new-york", family)
-    best = probes.sort_values("auc", ascending=False).iloc[0]
+    best = _surest(probes).iloc[0]
     with columns[1]:
         name = choices.option(
             "Dictionary", "dictionary", list(probes.dictionary.unique()), best.dictionary, ("feature",)
         )
     with columns[2]:
-        own = probes[probes.dictionary == name].sort_values("auc", ascending=False).iloc[0]
+        own = _surest(probes[probes.dictionary == name]).iloc[0]
         number = choices.number("Any feature", "feature", int(own.width) - 1, int(own.feature))
     wanted = pd.concat([probes[list(_HERE)], pd.DataFrame({"dictionary": [name], "feature": [number]})])
     fired = hierarchies.activations(study, "new-york", family, wanted)
     left, right = st.columns([3, 2], gap="medium")
     with left:
         st.caption("Each neighbourhood is shaded by the feature's activation on its name, and grey where it is silent.")
-        panel = figures.Panel(f"{name}, feature {number}", _fired(fired, name, number))
+        noise = number == own.feature and own.finding == "none"
+        if number == own.feature:
+            (st.warning if noise else st.caption)(
+                f"It is this dictionary's best for {literal(own.concept)}, where there is {_FINDINGS[own.finding]}: an "
+                f"AUC of {own.auc:.2f}, where shuffled labels reach {own.shuffled_high:.2f}."
+            )
+        panel = figures.Panel(f"{name}, feature {number}", _fired(fired, name, number), noise)
         show.chart(figures.maps([[panel]], _shapes(), 480), "new-york")
     with right:
         cards.feature(study, name, number)
     st.subheader("The city and its boroughs, by size", anchor=False)
     st.caption(
         "Each concept's best feature in each dictionary, on one scale. Dot is its dot product with the largest "
-        "dictionary's. A faint map is no finding: that feature does no better than shuffled labels can."
+        "dictionary's, if that has one. A faint map is no finding: its feature does no better than shuffled "
+        "labels can."
     )
     _in_words(probes)
 
     def title(row: dict) -> str:
-        found = f"AUC {row['auc']:.2f}{' (weak)' * (row['finding'] == 'weak')}, dot {row['dot']:.2f}"
-        return f"{row['concept']}, {row['width']}\n{'no feature' if row['finding'] == 'none' else found}"
+        found = f"AUC {row['auc']:.2f}{' (weak)' * (row['finding'] == 'weak')}"
+        found += f", dot {row['dot']:.2f}" * pd.notna(row["dot"])
+        return f"{row['concept']}\n{row['dictionary']}\n{'no feature' if row['finding'] == 'none' else found}"
 
     grid = [
         [
@@ -132,7 +144,7 @@ def _new_york(study: StudyReader, probed: pd.DataFrame) -> None:
         ]
         for _, rows in probes.groupby("concept", sort=False)
     ]
-    show.chart(figures.maps(grid, _shapes(), 215), "new-york-by-size")
+    show.chart(figures.maps(grid, _shapes(), 235), "new-york-by-size")
 
 
 def _example_root(study: StudyReader, probed: pd.DataFrame) -> pd.Series | None:
@@ -140,7 +152,7 @@ def _example_root(study: StudyReader, probed: pd.DataFrame) -> pd.Series | None:
     if not len(own := probed[probed.hierarchy == "graph-theory"]):
         return None
     probes = pd.concat(hierarchies.probes(study, "graph-theory", family) for family in own.family.unique())
-    best = probes[probes.depth == 0].sort_values("auc", ascending=False).iloc[0]
+    best = _surest(probes[probes.depth == 0]).iloc[0]
     if "feature" not in st.query_params and "dictionary" not in st.query_params:
         (st.caption if best.finding == "feature" else st.warning)(
             f"The example is graph theory, for which this study has {_FINDINGS[best.finding]}: against other "
@@ -153,14 +165,15 @@ def _example_root(study: StudyReader, probed: pd.DataFrame) -> pd.Series | None:
 
 
 def _cofiring(study: StudyReader, probed: pd.DataFrame) -> None:
-    if not (study.has("cofiring") and study.has("dictionaries")):
-        notices.missing(study, "co-firing", "Run the same command again, which now adds it.")
+    dictionaries = overview.dictionaries(study)
+    if not (names := [name for name in dictionaries.dictionary if name in hierarchies.cofired(study)]):
+        notices.none_yet(study, "co-firing", study.has("cofiring"), "No two features of a dictionary fire together.")
         return
-    dictionaries, example = overview.dictionaries(study), _example_root(study, probed)
+    example = _example_root(study, probed)
     columns = st.columns([3, 2, 4])
     with columns[0]:
-        preferred = example.dictionary if example is not None else dictionaries.width.idxmax()
-        name = choices.option("Dictionary", "dictionary", list(dictionaries.dictionary), preferred, ("feature",))
+        preferred = example.dictionary if example is not None else dictionaries.width[names].idxmax()
+        name = choices.option("Dictionary", "dictionary", names, preferred, ("feature",))
     with columns[1]:
         default = (
             example.feature if example is not None and name == preferred else hierarchies.largest_parent(study, name)
@@ -188,9 +201,9 @@ def _cofiring(study: StudyReader, probed: pd.DataFrame) -> None:
             "feature": "Feature",
             "description": show.words("Fires on", 380),
             "via": "Hangs from",
-            "firings": "Firings",
+            "firings": st.column_config.NumberColumn("Firings", help="For an embedding model, on its training texts."),
         }
-        listed |= {"share": decimal("Share", f"How far {_WAYS[way].replace('40% of ', '')}.", "percent")}
+        listed |= {"share": decimal("Share", "The share that must reach 40%.", "percent")}
         listed |= {"lift": decimal("Lift", "That share over the usual rate.", "%.1f")}
         show.table(table, listed, "co-firing", {"feature": name, "via": name}, height=283)
     cards.feature(study, name, root)

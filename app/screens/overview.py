@@ -5,10 +5,12 @@ import shlex
 import pandas as pd
 import streamlit as st
 
+from cognates.app import glossary
 from cognates.app.figures.overview import verdict_bars
+from cognates.app.glossary import HELP
 from cognates.app.queries import overview
 from cognates.app.widgets import cards, choices, notices, show
-from cognates.app.widgets.notices import HELP, literal
+from cognates.app.widgets.notices import literal
 from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
 
@@ -43,24 +45,26 @@ def _headline(study: StudyReader) -> None:
         f"runners-up (second-best partners) pass on the held-out text. {reached}"
     )
     show.chart(verdict_bars(family), "verdicts")
+    if own.reproducible:
+        _reproducible(study, name, next(found for found in family.dictionary if found != name))
+
+
+def _reproducible(study: StudyReader, name: str, other: str) -> None:
     columns = {
         "feature": "Feature",
         "description": show.words("Fires on", 480),
         "lowest_swap": decimal("Lowest swap", HELP["lowest_swap"]),
         "frequency": decimal("Frequency", HELP["frequency"], "percent"),
     }
-    other = next(found for found in family.dictionary if found != name)
 
     def test(row: pd.Series) -> None:
-        st.session_state.leaving = {"source": name, "target": other, "a": row.feature}
+        choices.leave_for("substitution", source=name, target=other, a=row.feature)
 
     st.caption("The reproducible features, surest first. Click a row to test it against a partner.")
     listed = overview.reproducible(study, name, overview.SHOWN_ROWS)
     show.table(
         listed, columns, "reproducible", {"feature": name}, test, 250, lambda: overview.reproducible(study, name)
     )
-    if leaving := st.session_state.pop("leaving", None):  # a callback cannot change the page
-        choices.go_to("substitution", **leaving)
     with st.expander("Keep only these, as a smaller SAE that sae-lens loads"):
         export = ["cognates", "export", str(study.root), name, "--out", "reproducible"]
         st.code(shlex.join(export), None, wrap_lines=True)
@@ -92,7 +96,7 @@ def _agreement(study: StudyReader) -> None:
     if (table.basis.dropna() == "composite").all():
         del columns["basis"]
     else:
-        st.caption("Scores by activations alone are on another scale. The Transport page sets them beside two seeds'.")
+        st.caption(glossary.OTHER_BASIS)
     show.table(table, columns, "agreement", height=460)
 
 
@@ -108,6 +112,8 @@ def draw(study: StudyReader) -> None:
     for job in study.manifest.jobs:
         if job.state == "failed":
             st.error(literal(f"{job.label} failed: {job.error}"))
+    for advice in overview.advice(study):
+        st.warning(literal(advice))
     _headline(study)
     _agreement(study)
     if study.has("dictionaries"):

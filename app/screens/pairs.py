@@ -8,9 +8,9 @@ import streamlit as st
 
 from cognates.app import report
 from cognates.app.figures.style import method_name
+from cognates.app.glossary import HELP
 from cognates.app.queries import overview, pairs
 from cognates.app.widgets import cards, choices, notices, show
-from cognates.app.widgets.notices import HELP
 from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
 

@@ -8,9 +8,9 @@ import pandas as pd
 import streamlit as st
 
 from cognates.app import model_access
+from cognates.app.glossary import HELP
 from cognates.app.queries import features, overview
 from cognates.app.widgets import cards, choices, notices, show, tokens
-from cognates.app.widgets.notices import HELP
 from cognates.app.widgets.show import decimal
 from cognates.precompute.store.notes import read_notes
 from cognates.precompute.store.reader import StudyReader
@@ -30,6 +30,8 @@ def _results(
 
     show.table(table, _FOUND | columns | _FREQUENCY, "features", {"feature": table.dictionary}, clicked, 353, whole)
     chosen = table[table.feature.astype(str) + ":" + table.dictionary == st.query_params.get("found")]
+    if chosen.empty and "found" in st.query_params:
+        st.warning("The link's feature is not among these. Showing the first.")
     return (chosen if len(chosen) else table).iloc[0]
 
 

@@ -4,11 +4,13 @@ import pandas as pd
 import streamlit as st
 
 from cognates.app.figures.ladders import split_tree
+from cognates.app.glossary import HELP
 from cognates.app.queries import ladders
 from cognates.app.widgets import cards, choices, notices, show
-from cognates.app.widgets.notices import HELP, figure, literal
+from cognates.app.widgets.notices import literal
 from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
+from cognates.precompute.wording import rounded
 
 _NODE = ("node_dictionary", "node")
 _FEATURE = {"dictionary": "Dictionary", "feature": "Feature", "tokens": "Fires on"}
@@ -65,8 +67,8 @@ def _node(study: StudyReader, rungs: list[str], dictionary: str, feature: int, i
         if test is None:
             return
         together, alone = st.columns(2)
-        together.metric("Swap, all children", figure(test.swap_children), help=HELP["swap_children"])
-        alone.metric("Swap, best child", figure(test.swap_best_child), help=HELP["swap_best_child"])
+        together.metric("Swap, all children", rounded(test.swap_children), help=HELP["swap_children"])
+        alone.metric("Swap, best child", rounded(test.swap_best_child), help=HELP["swap_best_child"])
         st.caption(
             f"Replaced by its {len(test.children)} children in {literal(above[0])}, in {test.contexts} held-out "
             "contexts. A true split scores high together and lower alone; a look-alike scores low on both."

@@ -6,11 +6,13 @@ import pandas as pd
 import streamlit as st
 
 from cognates.app.figures import ladders as figures
+from cognates.app.glossary import HELP
 from cognates.app.queries import ladders, overview
 from cognates.app.widgets import cards, choices, notices, show
-from cognates.app.widgets.notices import HELP, figure, literal
+from cognates.app.widgets.notices import literal
 from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
+from cognates.precompute.wording import rounded
 
 _AXES = {
     "topic": ("Halves with different topics", "best dot product"),
@@ -82,8 +84,8 @@ def _scatter(summary: pd.Series, points: pd.DataFrame) -> None:
     chance = "" if pd.isna(summary.chance) else f" (random directions: {summary.chance:.2f})"
     st.caption(
         f"{summary.features:,} features of {literal(summary.source)} in {literal(summary.target)}. Mean "
-        f"{figure(summary.similarity, 2)}{chance}. Rank correlation {figure(summary.spearman, 2)} "
-        f"[{figure(summary.low, 2)}, {figure(summary.high, 2)}]."
+        f"{rounded(summary.similarity, 2)}{chance}. Rank correlation {rounded(summary.spearman, 2)} "
+        f"[{rounded(summary.low, 2)}, {rounded(summary.high, 2)}]."
     )
     clicked = partial(_point_clicked, summary.axis)
     show.chart(

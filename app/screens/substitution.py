@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
+from urllib.parse import urlencode
 
 import pandas as pd
 import streamlit as st
 
 from cognates.app import model_access
 from cognates.app.figures import substitution as figures
+from cognates.app.glossary import HELP
 from cognates.app.queries import features, overview, pairs
 from cognates.app.widgets import cards, choices, notices, show, tokens
-from cognates.app.widgets.notices import HELP, figure, literal
+from cognates.app.widgets.notices import literal
 from cognates.precompute.store.reader import StudyReader
+from cognates.precompute.wording import rounded
 
 if TYPE_CHECKING:
     from cognates.precompute.live import Result
@@ -56,7 +59,11 @@ def _offer_texts(study: StudyReader, source: str, a: int) -> None:
         )
 
 
-def _scores(result: Result) -> None:
+def _linked(dictionary: str, feature: int) -> str:
+    return f"[{feature}](feature?{urlencode({'dictionary': dictionary, 'feature': feature})})"
+
+
+def _scores(result: Result, target: str) -> None:
     shown = [
         ("Live R", "recovery", result.score),
         ("Live swap", "swap", result.score),
@@ -66,10 +73,10 @@ def _scores(result: Result) -> None:
         shown += [("Random partner's R", "recovery", result.random), ("Random partner's swap", "swap", result.random)]
     columns = st.columns(5 + (result.group_swap is not None))
     for column, (label, name, score) in zip(columns, shown, strict=False):
-        column.metric(label, figure(getattr(score, name)), help=HELP[name])
+        column.metric(label, rounded(getattr(score, name)), help=HELP[name])
     if result.group_swap is not None:
-        columns[-1].metric("All children's swap", figure(result.group_swap), help=HELP["swap_children"])
-    partner = f" The random partner is B's feature {result.random.feature_b}." if result.random else ""
+        columns[-1].metric("All children's swap", rounded(result.group_swap), help=HELP["swap_children"])
+    partner = f" The random partner is B's feature {_linked(target, result.random.feature_b)}." if result.random else ""
     st.caption(f"Pooled over the {result.score.contexts} position(s) where A fires.{partner}")
     cards.flag_alpha(result.score.alpha)
 
@@ -77,9 +84,8 @@ def _scores(result: Result) -> None:
 def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) -> None:
     st.subheader("Live, on your text", anchor=False)
     if children := choices.numbers_from_url("children", int(other.width) - 1):
-        st.caption(
-            f"A split: A is also replaced by its children together, B's features {', '.join(map(str, children))}."
-        )
+        listed = ", ".join(_linked(other.dictionary, child) for child in children)
+        st.caption(f"A split: A is also replaced by its children together, B's features {listed}.")
     text = choices.submitted_text("Text", "text", "Run the swap", _PER_RUN)
     if not text:
         _offer_texts(study, one.dictionary, a)
@@ -100,7 +106,7 @@ def _live(study: StudyReader, one: pd.Series, other: pd.Series, a: int, b: int) 
         st.warning("A's feature does not fire on this text, so there is nothing to swap. The first token never counts.")
         _offer_texts(study, one.dictionary, a)
         return
-    _scores(result)
+    _scores(result, other.dictionary)
 
     left, right = st.columns(2, gap="medium")
     places = sorted((at for at, value in enumerate(fired["A"]) if value), key=lambda at: -fired["A"][at])
@@ -144,9 +150,10 @@ def draw(study: StudyReader) -> None:
         default = pairs.suggested_pair(study, source, target, None)[0]
         a = choices.number("Feature of A", "a", int(one.width) - 1, default, ("b", "children", *_PER_RUN))
     with columns[3]:
-        b = choices.number(
-            "Feature of B", "b", int(other.width) - 1, pairs.suggested_pair(study, source, target, a)[1], _PER_RUN
-        )
+        partner = pairs.suggested_pair(study, source, target, a)[1]
+        b = choices.number("Feature of B", "b", int(other.width) - 1, partner or 0, _PER_RUN)
+    if partner is None and "b" not in st.query_params:
+        st.info("The study has no partner for this feature in B, so B's feature 0 is shown. Choose one.")
     for column, name, number, side in zip(st.columns(2), (source, target), (a, b), "AB", strict=True):
         with column.container(gap="xsmall"):
             choices.link("feature", f"{side}: {literal(name)}, feature {number}", dictionary=name, feature=number)

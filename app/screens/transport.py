@@ -5,9 +5,10 @@ import streamlit as st
 
 from cognates.app.figures.benchmark import sweep_bars
 from cognates.app.figures.transport import ROLES, plan_heatmap, score_heatmap
+from cognates.app.glossary import HELP
 from cognates.app.queries import benchmark, overview, transport
 from cognates.app.widgets import choices, notices, show
-from cognates.app.widgets.notices import HELP, literal
+from cognates.app.widgets.notices import literal
 from cognates.precompute.store.reader import StudyReader
 
 _ROLE_HELP = {
@@ -92,11 +93,7 @@ def draw(study: StudyReader) -> None:
     st.subheader("Which part of the cost matters?", anchor=False)
     sweeps = benchmark.sweeps(study, family)
     if sweeps.empty:
-        notices.missing(
-            study,
-            "the sweeps for this family",
-            "Name it in `benchmark.sweeps` of a study file, and use `cognates run`.",
-        )
+        notices.missing_sweeps(study)
         return
     st.caption(
         f"Transport between {literal(sweeps.source[0])} and {literal(sweeps.target[0])} on each part "

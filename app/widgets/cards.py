@@ -6,11 +6,14 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from cognates.app import glossary
+from cognates.app.glossary import HELP
 from cognates.app.queries import features
 from cognates.app.widgets import choices, notices, show, tokens
-from cognates.app.widgets.notices import HELP, figure, literal
+from cognates.app.widgets.notices import literal
 from cognates.app.widgets.show import decimal
 from cognates.precompute.store.reader import StudyReader
+from cognates.precompute.wording import rounded
 
 SCORE_NAMES = {
     "cosine": "Cosine",
@@ -26,7 +29,7 @@ _VERDICTS = {"untested": "Too few contexts for a verdict.", "dead": ""}
 def verdict(found: pd.Series) -> str:
     if pd.isna(found.verdict):
         return ""
-    passes = f"Its partner passes in {figure(found.passed, 0)} of {found.others} other dictionaries."
+    passes = f"Its partner passes in {rounded(found.passed, 0)} of {found.others} other dictionaries."
     return _VERDICTS.get(found.verdict, passes)
 
 
@@ -53,13 +56,13 @@ def feature(study: StudyReader, dictionary: str, number: int, side: str | None =
 def scores(values: Mapping[str, Any]) -> None:
     shown = [name for name in SCORE_NAMES if name in values]
     for column, name in zip(st.columns(len(SCORE_NAMES)), shown, strict=False):
-        column.metric(SCORE_NAMES[name], figure(values[name], 0 if name == "contexts" else 3), help=HELP[name])
+        column.metric(SCORE_NAMES[name], rounded(values[name], 0 if name == "contexts" else 3), help=HELP[name])
     flag_alpha(values.get("alpha"))
 
 
 def flag_alpha(alpha: float | None) -> None:
     if alpha is not None and alpha < 0:
-        st.warning("Alpha is negative: B's direction helps only when reversed, so R does not show a match.")
+        st.warning(glossary.NEGATIVE_ALPHA)
 
 
 def quality(dictionaries: pd.DataFrame) -> None:

@@ -171,3 +171,13 @@ def link(page: str, label: str, /, **parameters: object) -> None:
 
 def go_to(page: str, /, **parameters: object) -> None:
     st.switch_page(st.session_state.pages[page], query_params={name: str(value) for name, value in parameters.items()})
+
+
+def leave_for(page: str, /, **parameters: object) -> None:
+    """For a callback, which cannot change the page itself. `leave` does, when the next run begins."""
+    st.session_state.leaving = page, parameters
+
+
+def leave() -> None:
+    if leaving := st.session_state.pop("leaving", None):
+        go_to(leaving[0], **leaving[1])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse, stats
 from scipy.optimize import brentq
 
-from cognates.core.segments import expand, rank_within
+from cognates.core.segments import expand
 from cognates.core.statistics.screening import auroc
 
 SHUFFLES = 200
@@ -29,8 +29,12 @@ class Probe(NamedTuple):
 
 
 def choosing_half(labels: np.ndarray, priority: np.ndarray) -> np.ndarray:
-    """Every other text of each label, in the order of `priority`."""
-    return rank_within(labels.astype(np.int64), priority) % 2 == 0
+    """Every other text of each label, in the order of `priority`. Texts of one priority stay together."""
+    half = np.zeros(len(labels), bool)
+    for own in (labels, ~labels):
+        groups = np.unique(priority[own], return_inverse=True)[1]
+        half[own] = (groups if groups.max() else np.arange(len(groups))) % 2 == 0
+    return half
 
 
 def aucs(codes: sparse.csc_array, labels: np.ndarray) -> np.ndarray:

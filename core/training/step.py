@@ -46,12 +46,6 @@ def top_per_row(pre: Tensor, k: int) -> Codes:
     return Codes(rows, latents[rows, columns], values[rows, columns])
 
 
-def top_by_magnitude(pre: Tensor, k: int) -> Codes:
-    """Each row's k largest of either sign. Exact-recovery theory assumes such codes."""
-    rows, latents, _ = top_per_row(pre.abs(), k)
-    return Codes(rows, latents, pre[rows, latents])
-
-
 def top_per_batch(pre: Tensor, k: int) -> Codes:
     """The positive ones among the whole batch's `k * batch` largest."""
     batch, width = pre.shape

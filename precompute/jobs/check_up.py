@@ -10,7 +10,7 @@ from cognates.precompute.jobs.job import FLOPS, Job, Work
 from cognates.precompute.jobs.tokens import Tokens
 from cognates.precompute.jobs.weights import Copy
 from cognates.precompute.sources.language_model import load_model
-from cognates.precompute.store.schemas import Rows
+from cognates.precompute.store.schemas import Rows, rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,4 +37,4 @@ class CheckUp(Job):
         notes = health.summary(self.name, found), health.advice(self.weights.checkpoint, self.name, found)
         for note in filter(None, notes):
             logging.getLogger("cognates").warning(note)
-        return ()
+        yield rows("health", dictionary=self.name, summary=notes[0], advice=notes[1] or None)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -96,6 +96,7 @@ class UnprobedTexts(Texts):
 @dataclass(frozen=True, eq=False)
 class Embed(Job):
     area = "activations"
+    quick: ClassVar[bool] = False
 
     texts: Texts
     embedder: Embedder
@@ -116,9 +117,15 @@ class Embed(Job):
 
     def run(self, work: Work) -> Iterable[Rows]:
         texts = self.texts.column(work, "text", self.start, self.stop)
-        quick = self.texts.part == passages.TRAIN  # which is stored at half precision anyway
-        np.save(work.out / "vectors.npy", unit_embeddings(self.embedder, texts, work.device, quick))
+        np.save(work.out / "vectors.npy", unit_embeddings(self.embedder, texts, work.device, self.quick))
         return ()
+
+
+@dataclass(frozen=True, eq=False)
+class QuickEmbed(Embed):
+    """In bfloat16 where that is faster: for training texts, which are stored at half precision anyway."""
+
+    quick = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +176,8 @@ def embeddings_of(
     pool = -(-count // POOL) * POOL
     texts = UnprobedTexts(source, part, pool, probed=probed) if probed else Texts(source, part, pool)
     size = max(CHUNK, texts.count // MOST_CHUNKS)
-    return Embeddings(tuple(Embed(texts, embedder, start, min(start + size, count)) for start in range(0, count, size)))
+    kind = QuickEmbed if part == passages.TRAIN and isinstance(embedder, LocalEmbedder) else Embed
+    return Embeddings(tuple(kind(texts, embedder, start, min(start + size, count)) for start in range(0, count, size)))
 
 
 @dataclass(frozen=True, eq=False)

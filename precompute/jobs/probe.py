@@ -1,5 +1,6 @@
 """Find each concept of a hierarchy in each dictionary of a family."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -18,6 +19,11 @@ from cognates.precompute.store.schemas import Rows, rows
 
 CORPUS_NEGATIVES = 500
 CHUNK = 256  # texts
+
+
+def _stem(text: str) -> str:
+    """What near copies share, such as "Harlem (North)" and "Harlem (South)", which must fall in one half."""
+    return re.sub(r"\([^()]*\)|\W", "", text.casefold()) or text
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +104,7 @@ class Probes(Job):
             texts = sorted([*concept.texts, *against], key=derive_seed)
             at = np.array([number[text] for text in texts])
             labels = np.isin(at, [number[text] for text in concept.texts])
-            choosing = choosing_half(labels, np.arange(len(texts)))
+            choosing = choosing_half(labels, np.array([derive_seed(_stem(text)) for text in texts]))
             ceiling = linear_ceiling(vectors[at], labels, choosing)
             found = [probe(own[at], labels, choosing, generator("shuffles", concept.name)) for own in codes]
             directions = [d.directions[best.feature].numpy() for d, best in zip(dictionaries, found, strict=True)]
@@ -112,5 +118,8 @@ class Probes(Job):
                     finding=best.finding,
                     projection_auc=held_out_auc(vectors[at] @ direction, labels, choosing),
                     ceiling=ceiling,
-                    dot=float(np.clip(direction @ directions[largest], -1, 1)),
+                    # With noise on either side, it would say nothing of the concept.
+                    dot=None
+                    if "none" in (best.finding, found[largest].finding)
+                    else float(np.clip(direction @ directions[largest], -1, 1)),
                 )

@@ -27,7 +27,7 @@ class KeptRuns:
         if device.type == "cuda":  # which runs the model again sooner than it reads a file
             self._memory = torch.cuda.get_device_properties(device).total_memory // 4
         elif device.type == "cpu":
-            self._disk = min(DISK_BYTES, shutil.disk_usage(tempfile.gettempdir()).free // 4)
+            self._disk = DISK_BYTES
 
     def get(self, key: Hashable) -> list[Tensor] | None:
         if key in self._held:
@@ -49,7 +49,8 @@ class KeptRuns:
 
     def _write(self, key: Hashable, tensors: list[Tensor]) -> None:
         size = sum(tensor.nbytes for tensor in tensors)
-        if self._end + size > self._disk:
+        # Asked each time, since other workers may be writing too.
+        if self._end + size > min(self._disk, shutil.disk_usage(tempfile.gettempdir()).free // 4):
             return
         if self._file is None:
             self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115

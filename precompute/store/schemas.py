@@ -44,6 +44,7 @@ TABLES = {
         **_reals("explained_variance explained_variance_uncentred explained_variance_inliers outlier_share"),
         **_reals("outlier_mass cosine l0 dead_share loss_clean loss_reconstructed loss_ablated loss_recovered"),
     ),
+    "health": _table({"dictionary": TEXT}, summary=TEXT, advice=TEXT),
     "features": _table(
         _FEATURE, frequency=REAL, mass=REAL, firings=WHOLE, peak=REAL,
         tokens=TEXTS, promoted=TEXTS, suppressed=TEXTS, description=TEXT, histogram=WHOLES,

@@ -6,12 +6,18 @@ from cognates.core.atomicity import baselines, simulations, transfer, trees
 from cognates.core.atomicity.stability import THRESHOLDS, stability
 from cognates.core.features import Features
 from cognates.core.matching import search
-from cognates.core.training.step import top_by_magnitude
+from cognates.core.training.step import Codes, top_per_row
 from cognates.core.training.trainer import Recipe, train
 from support.planted import features, random_features, unit
 
 RNG = np.random.default_rng
 AXES = np.eye(16)
+
+
+def top_by_magnitude(pre, k):
+    """Each row's k largest of either sign. Exact-recovery theory assumes such codes."""
+    rows, latents, _ = top_per_row(pre.abs(), k)
+    return Codes(rows, latents, pre[rows, latents])
 
 
 def tilted(axis, cosine, toward):

@@ -40,6 +40,8 @@ def test_added_jobs_replace_their_slot_keep_the_rest_and_are_reused(tmp_path):
     after = open_study(root).manifest
     assert [entry.slot for entry in after.jobs[-2:]] == ["b", "a"]
     assert after.model_copy(update={"jobs": after.jobs[:-2]}) == before
+    assert extend(root, [Label("a", "two"), Label("b", 5)]).failures
+    assert open_study(root).manifest == after
     with writer.writing(root), pytest.raises(InputError, match="Another run is writing"):
         extend(root, [Label("a", "three")])
 

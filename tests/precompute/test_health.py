@@ -11,6 +11,7 @@ import pytest
 import sae_lens
 import torch
 
+from cognates.app.summary import summary
 from cognates.core.dictionary import Dictionary
 from cognates.core.pruning import agreement, with_thresholds
 from cognates.precompute import InputError, export_reproducible, load_sae, open_study
@@ -156,6 +157,7 @@ def test_a_comparison_checks_health_first_and_only_once(good, corpus, tmp_path, 
     assert "a on 992 tokens: explained variance" in caplog.text
     assert f"give the SAE as {sources[1]}::scale=" in caplog.text
     assert run(study, first, tmp_path / "out", "cpu").computed == 0
+    assert "::scale=" in summary(open_study(tmp_path / "out"), 0, 5)  # so a later run says it too
 
 
 def test_an_export_loads_in_sae_lens_and_agrees_as_it_reports(cli, trained, good, tmp_path):

@@ -15,9 +15,9 @@ from cognates.core.atlas import lay_out
 from cognates.core.seeds import derive_seed
 from cognates.precompute import InputError, compare, firing, load_sae, open_study
 from cognates.precompute.additions import add_hierarchy, fire
-from cognates.precompute.features import find_hierarchy
 from cognates.precompute.jobs.catalogue import Setting
 from cognates.precompute.plan import plan
+from cognates.precompute.probing import find_hierarchy
 from cognates.precompute.runner import run
 from cognates.precompute.sources import endpoint
 from cognates.precompute.sources.hooks import Hook
@@ -88,7 +88,9 @@ def test_stored_aucs_are_those_of_the_stored_activations(ladder_study):
         WHERE family = 'texts' AND concept IN ('Queens', 'Bronx', 'Brooklyn', 'Staten Island')""",
         [row.feature],
     )
-    held_out = texts.sort_values("text", key=lambda text: text.map(derive_seed)).groupby("own").nth(slice(1, None, 2))
+    stems = texts.text.str.lower().str.replace(r" \(\w+\)|\W", "", regex=True).map(derive_seed)
+    held_out = texts[stems.groupby(texts.own).rank(method="dense") % 2 == 0]
+    assert ("Bushwick (East)" in set(held_out.text)) == ("Bushwick (West)" in set(held_out.text))
     assert row.auc == pytest.approx(roc_auc_score(held_out.own, held_out.activation))
 
 
@@ -116,6 +118,22 @@ def test_a_probe_needs_no_activations_trains_nothing_and_outlasts_a_rerun(study,
     assert not run(settings, plan(settings, Path(), out=root), root, "cpu").failures
     pd.testing.assert_frame_equal(open_study(root).sql("FROM probes ORDER BY ALL"), added)
     assert [note.text for note in read_notes(root)] == ["=mine"]
+
+
+def test_a_hierarchy_of_the_study_file_is_not_replaced_by_a_namesake(ladder_study, mine):
+    with pytest.raises(InputError, match="already has a hierarchy 'new-york'"):
+        add_hierarchy(ladder_study, mine.rename(mine.with_name("new-york.json")))
+
+
+def test_stored_embeddings_of_one_file_name_are_not_one_space(tmp_path):
+    (tmp_path / "texts.txt").write_text("\n".join(f"text {n}" for n in range(300)))
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        np.save(tmp_path / name / "vectors.npy", np.random.default_rng(ord(name)).normal(size=(300, 8)))
+    ladders = [tiny.ladder(name, embeddings=f"{name}/vectors.npy", corpus="texts.txt") for name in "ab"]
+    jobs = plan(parse_study({"ladders": ladders}, "The test"), tmp_path)
+    assert sum(type(job).__name__ == "Atlas" for job in jobs) == 2
+    assert {job.a.name[0] + job.b.name[0] for job in jobs if type(job).__name__ == "Neighbours"} == {"aa", "bb"}
 
 
 def test_weights_alone_cannot_be_probed_but_can_be_mapped(saes, mine, cli, tmp_path):

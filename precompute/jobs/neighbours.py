@@ -1,9 +1,8 @@
-"""A feature's relatives outside the matches: its nearest in another dictionary, and its company in its own."""
+"""Each feature's nearest in a dictionary of the same space that no matcher compares it with."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from cognates.core.atomicity.company import company
 from cognates.core.matching.candidates import nearest
 from cognates.precompute.jobs.index import Subject
 from cognates.precompute.jobs.job import FLOPS, Job, Work
@@ -12,8 +11,6 @@ from cognates.precompute.store.schemas import Rows, rows
 
 @dataclass(frozen=True, eq=False)
 class Neighbours(Job):
-    """For two dictionaries of one space that no matcher compares."""
-
     a: Subject
     b: Subject
 
@@ -30,21 +27,3 @@ class Neighbours(Job):
         for (source, one), (target, other) in (sides, sides[::-1]):
             feature, partner, cosine = nearest(one, other, 1, device=work.device)
             yield rows("neighbours", source=source, target=target, feature=feature, partner=partner, cosine=cosine)
-
-
-@dataclass(frozen=True, eq=False)
-class Cofiring(Job):
-    uses_device = False
-
-    subject: Subject
-
-    @property
-    def label(self) -> str:
-        return f"Find the features of {self.subject.name} that fire together"
-
-    @property
-    def seconds(self) -> float:
-        return 0.3 + self.subject.weights.width**2 / 5e7
-
-    def run(self, work: Work) -> Iterable[Rows]:
-        yield rows("cofiring", dictionary=self.subject.name, **company(self.subject.features(work))._asdict())

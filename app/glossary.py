@@ -1,0 +1,80 @@
+"""What each score means, and the cautions that go with it, on the pages and in the report alike."""
+
+import pandas as pd
+
+from cognates.app.queries import overview
+from cognates.precompute.store.reader import StudyReader
+
+HELP = {
+    "recovery": "The share of A's effect that B's direction could restore, given A's timing and a fitted scale.",
+    "swap": "The share that B's feature does restore, firing by itself. 0 if it is silent; negative if it does harm.",
+    "alpha": "The scale on B's direction that restores most. Negative means that the direction is reversed.",
+    "crossfit_recovery": "R with alpha fitted on the other half of the contexts.",
+    "contexts": "Places where A's feature fires and the pair was tested.",
+    "cosine": "Between the two decoder directions.",
+    "cost": "The composite of direction, activation and support: 0 for identical features.",
+    "correspondence": "The mass that transport moves between real features, each unit worth 1 minus its cost.",
+    "swap_children": "The share of the parent's effect that all its children restore, each firing by itself.",
+    "swap_best_child": "The same for the one child that did best on the main text.",
+    "retention": "The highest threshold at which it appears in every larger dictionary.",
+    "auc": "On held-out texts, the chance that it fires more on the concept's than on a negative. 0.5 is chance.",
+    "shuffled": "The mean AUC of the same choosing and scoring on shuffled labels.",
+    "ceiling": "The held-out AUC of a linear probe on the model's own vectors.",
+    "projection_auc": "The AUC of the projection on the feature's direction, which does not suffer from its silence.",
+    "dot": "Its direction against that of the feature chosen in the largest dictionary.",
+    "frequency": "The share of the main text's tokens, or texts, on which it fires.",
+    "lowest_swap": "Its weakest partner's swap score.",
+    "atomicity": "Its best dot product with the ladder's largest dictionary.",
+    "parent_coverage": "The share of the child's firings on which the parent fires too.",
+    "label_auc": "How well the label tells 10 unseen texts where it fires from 10 where it does not. 0.5 is chance.",
+    "coverage": "The pairs that could be screened, over the smaller dictionary's live features.",
+    "precision": "The share of pairs with a swap over 0.5.",
+    "unmatched_mass": "The share of A's mass that goes to the dustbin.",
+    "correlation": "Pearson's r of the two, on texts that did not choose the partner.",
+    "pw_mcc": "Mean absolute cosine under the best one-to-one assignment.",
+}
+
+
+NEGATIVE_ALPHA = "Alpha is negative: B's direction helps only when reversed, so R does not show a match."
+OTHER_BASIS = "Correspondence by activations alone is on another scale. The Transport page sets it beside two seeds'."
+
+
+def spread(study: StudyReader, family: str, intervals: pd.DataFrame) -> tuple[bool, str]:
+    """(whether these rows' brackets are confidence intervals, what they are)."""
+    seeds = intervals.seeds.max()
+    if intervals.low.isna().all():
+        return False, "With two dictionaries there is no interval. Compare three or more to get one."
+    if not overview.are_seeds(overview.dictionaries(study), family):
+        return False, (
+            f"These {seeds} dictionaries differ in more than their seed. Brackets, bands and whiskers show the "
+            "spread from resampling them, and are no confidence interval."
+        )
+    return True, (
+        f"Means over the pairs of {seeds} seeds. Brackets, bands and whiskers are 95% intervals from resampling the "
+        "seeds." + " So few give only the range of their pairs." * int(seeds == 3)
+    )
+
+
+def matcher_cautions(study: StudyReader, intervals: pd.DataFrame) -> list[str]:
+    """For one shard's rows."""
+
+    def rows(metric: str, subset: str = "all") -> pd.DataFrame:
+        return intervals[(intervals.metric == metric) & (intervals.subset == subset)].set_index("method")
+
+    pairs, scored, coverage = rows("pairs"), rows("scored").value, rows("screened_coverage", "random").value
+    counts = ", ".join(
+        f"{name} {n:,.0f} ({coverage[name]:.0%})" for name, n in rows("screened", "random").value.items()
+    )
+    firings = study.manifest.settings["benchmark"]["fingerprint_contexts"]
+    cautions = [
+        "Swap has no lower bound, so a few rare features can move its mean. d and AUROC compare fingerprints, "
+        f"each from {'all' if firings == 'all' else f'up to {firings}'} of a feature's firings. The pairs behind "
+        f"them, with their coverage: {counts}. Greedy's are those over cosine 0.5."
+    ]
+    if len(partial := pairs[pairs.comparisons < pairs.comparisons.max()]):
+        cautions.append(f"From only some comparisons, and so not ranked: {', '.join(partial.index)}.")
+    if len(sampled := scored[scored < pairs.value - 0.5]):
+        cautions.append(
+            f"R and swap come from seeded samples of {sampled.max():,.0f} pairs for: {', '.join(sampled.index)}."
+        )
+    return cautions
