@@ -62,10 +62,10 @@ def _carried(study: StudyReader, chosen: Mapping[str, Any]) -> dict[str, dict[st
 
 def draw(study: StudyReader) -> None:
     carried = _carried(study, st.session_state.get("carried", {}))
-    with st.container(gap=None):
+    with st.container(gap="xsmall"):
         for group, pages in GROUPS.items():
             if group:
-                st.html(f'<div style="opacity:.65;font-size:.8rem;padding:.9rem 0 .3rem">{group}</div>')
+                st.html(f'<div style="opacity:.65;font-size:.8rem;padding:.6rem 0 .1rem">{group}</div>')
             for page in pages:
                 parameters = {name: str(value) for name, value in carried.get(page, {}).items()}
                 st.page_link(st.session_state.pages[page], query_params=parameters, width="stretch")

@@ -12,12 +12,13 @@ from cognates.core.devices import exact, roominess
 from cognates.core.dictionary import Dictionary
 
 BLOCK_CELLS = 1 << 22  # tokens times features held densely at one time
+LEAST_ROWS = 256  # with fewer, a wide encoder is read from memory more than it is used
 OUTLIER_NORM = 5.0  # times the median norm
 
 
 def blocks(dictionary: Dictionary, rows: np.ndarray) -> Iterator[Tensor]:
     """The rows as the dictionary sees them, few enough at a time for dense activations."""
-    size = max(256, BLOCK_CELLS * roominess(dictionary.encoder.device) // dictionary.width)
+    size = max(LEAST_ROWS, BLOCK_CELLS * roominess(dictionary.encoder.device) // dictionary.width)
     for start in range(0, len(rows), size):
         yield dictionary.view(dictionary.encoder.new_tensor(rows[start : start + size]))
 

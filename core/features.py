@@ -57,7 +57,7 @@ class Features:
 
     @cached_property
     def is_live(self) -> np.ndarray:
-        has_direction = self.directions.any(axis=1)
+        has_direction = np.asarray(self.directions.any(axis=1))
         return has_direction if self.activations is None else has_direction & (self.firings > 0)
 
     @cached_property

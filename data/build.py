@@ -92,7 +92,8 @@ class Nouns:
 
 def names(nouns: Nouns) -> list[dict[str, str]]:
     """Nouns in which living things and places have a large share: all of those, and a sample of the rest."""
-    chosen, rest = [], []
+    chosen: list[str] = []
+    rest: list[str] = []
     for row in nouns.words():
         living = row["topic"] in ("05", "20") and row["text"].islower()  # not the Latin names
         (chosen if living or (row["topic"] == "15" and row["text"].istitle()) else rest).append(row)
@@ -147,9 +148,13 @@ def new_york(nouns: Nouns, areas: dict[str, Any]) -> dict[str, Any]:
     homes = [area["properties"] for area in areas["features"] if area["properties"]["residential"]]
     boroughs = {b: [h["name"] for h in homes if h["borough"] == b] for b in sorted({h["borough"] for h in homes})}
     places = nouns.under("municipality") | nouns.under("city district")
-    elsewhere = {o for o in places if not re.search("New York|Manhattan|Brooklyn", nouns.synsets[o].gloss)}
+    # In other American states or England, or a feature for names in English would pass as New York.
+    regions = {nouns.synsets[o].words[0] for o in nouns.under("american state")} - {"New York"} | {"England"}
+    elsewhere = {o for o in places if any(region in nouns.synsets[o].gloss for region in regions)}
     ours = " ".join(home["name"] for home in homes)
-    towns = (name for name in nouns.common_senses(elsewhere) if name.istitle() and name not in ours and "-" not in name)
+    names = sorted({nouns.synsets[offset].words[0] for offset in elsewhere})
+    random.Random(0).shuffle(names)
+    towns = (name for name in names if name.istitle() and name not in ours and "-" not in name)
     # Joined and qualified as the neighbourhoods' names are, or a feature for hyphens would pass as New York.
     outside = [re.sub(r"(^|-)[^-(]*[^-( ]", lambda part: part[1] + next(towns), home["name"]) for home in homes]
     manhattan = boroughs.pop("Manhattan")

@@ -16,7 +16,7 @@ COLOURINGS = {
 }
 
 
-def atlas(points: pd.DataFrame, found: pd.DataFrame, names: list[str], colouring: str) -> go.Figure:
+def atlas(points: pd.DataFrame, found: pd.DataFrame, names: list[str], colouring: str, drag: str = "pan") -> go.Figure:
     """A point's custom data is (its dictionary's place in `names`, its feature). `found` are highlighted."""
     figure, places = go.Figure(), {name: place for place, name in enumerate(names)}
 
@@ -58,7 +58,7 @@ def atlas(points: pd.DataFrame, found: pd.DataFrame, names: list[str], colouring
         620,
         xaxis=axis | {"title": "UMAP 1"},
         yaxis=axis | {"title": "UMAP 2"},
-        dragmode="lasso",
+        dragmode=drag,
         legend_itemsizing="constant",
         showlegend=True,
     )

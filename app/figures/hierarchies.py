@@ -66,7 +66,8 @@ class Panel(NamedTuple):
 
 def maps(grid: Sequence[Sequence[Panel]], shapes: str | dict[str, Any], row_height: int) -> go.Figure:
     """All on one colour scale. `shapes` is the GeoJSON or, so that many maps share one copy, its address."""
-    areas, traces, layout, titles = neighbourhoods(), [], {}, []
+    areas, layout, titles = neighbourhoods(), {}, []
+    traces: list[go.Choropleth] = []
     places = [plain(f"{name}\n{borough}") for name, borough in zip(areas.name, areas.borough, strict=True)]
     for row, panels in enumerate(grid):
         for column, panel in enumerate(panels):

@@ -54,7 +54,7 @@ def suggested(study: StudyReader, dictionary: str) -> int:
     found = study.sql(
         """SELECT feature FROM features LEFT JOIN verdicts USING (dictionary, feature) WHERE dictionary = ?
         ORDER BY verdict = 'reproducible' DESC NULLS LAST, regexp_full_match(tokens[1], ' ?\\w{6,}') DESC NULLS LAST,
-            frequency < 0.03 DESC NULLS LAST, mass DESC NULLS LAST, feature LIMIT 1""",
+            frequency < 0.005 DESC NULLS LAST, mass DESC NULLS LAST, feature LIMIT 1""",
         [dictionary],
     )
     return int(found.feature[0]) if len(found) else 0

@@ -15,6 +15,7 @@ from cognates.precompute.store.reader import StudyReader
 
 DRAWN_POINTS, MARKED_POINTS = 12_000, 3000
 CORNERS = 40  # of a lasso, as the URL keeps it
+_TOOLS = {"Click to open": "pan", "Lasso to list": "lasso"}  # Streamlit hears no click while Plotly's lasso is on
 _HERE = ("dictionary", "feature")
 
 
@@ -61,12 +62,13 @@ def draw(study: StudyReader) -> None:
     sample = f" A random {DRAWN_POINTS:,} are drawn; a search or lasso covers all." * (len(points) > DRAWN_POINTS)
     st.caption(
         f"{len(points):,} live features of {len(names)} dictionaries. Close points have like directions; long "
-        f"distances mean little. Click a point to open it, or draw round several to list them.{sample}"
+        f"distances mean little.{sample}"
     )
+    tool = choices.option("Pointer", "tool", list(_TOOLS), buttons=True)
     slot, found = st.container(), _found(study, points, names, search)
-    key = f"atlas-{(name, colouring, search, st.query_params.get('lasso'))}"
+    key = f"atlas-{(name, colouring, search, tool, st.query_params.get('lasso'))}"
     with slot:
-        drawn = figures.atlas(points[:DRAWN_POINTS], found[:MARKED_POINTS], names, colouring)
+        drawn = figures.atlas(points[:DRAWN_POINTS], found[:MARKED_POINTS], names, colouring, _TOOLS[tool])
         show.chart(drawn, "atlas", key=key, on_select=lambda: _selected(key, names), selection_mode=("points", "lasso"))
     if len(found):
         st.caption(

@@ -103,7 +103,7 @@ def _methods(view: View) -> None:
         "As published, out of 2.70, the curve stays flat after the last pair, which rewards matching little."
     )
     pairs = view.values("pairs")
-    numbers = pd.concat(view.metric(*key) for key in (("pairs",), *_HEADLINE.values()))
+    numbers = pd.concat([view.metric("pairs"), *(view.metric(*key) for key in _HEADLINE.values())])
     _show(
         {"Pairs": pairs.round()} | {title: view.spelt(*key) for title, key in _HEADLINE.items()},
         _ranking(view),

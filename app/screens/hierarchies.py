@@ -148,20 +148,24 @@ def _new_york(study: StudyReader, probed: pd.DataFrame) -> None:
 
 
 def _example_root(study: StudyReader, probed: pd.DataFrame) -> pd.Series | None:
-    """Graph theory's best feature, said in words."""
+    """The best feature for graph theory that has children, said in words."""
     if not len(own := probed[probed.hierarchy == "graph-theory"]):
         return None
     probes = pd.concat(hierarchies.probes(study, "graph-theory", family) for family in own.family.unique())
-    best = _surest(probes[probes.depth == 0]).iloc[0]
+    roots = _surest(probes[probes.depth == 0])
+    real = (row for _, row in roots.iterrows() if row.finding != "none")
+    parent = next((row for row in real if len(hierarchies.company(study, row.dictionary, row.feature, True))), None)
     if "feature" not in st.query_params and "dictionary" not in st.query_params:
-        (st.caption if best.finding == "feature" else st.warning)(
-            f"The example is graph theory, for which this study has {_FINDINGS[best.finding]}: against other "
-            f"mathematics its best AUC is {best.auc:.2f} [{best.low:.2f}, {best.high:.2f}], and shuffled labels reach "
-            f"{best.shuffled_high:.2f}."
-            + " The feature with the most children is shown instead."
-            * (best.finding == "none")
+        best = roots.iloc[0] if parent is None else parent
+        after = "Its examples, below, show whether that is what it is about."
+        if parent is None:
+            after = "No such feature has children, so the one with the most is shown instead."
+        (st.caption if parent is not None and best.finding == "feature" else st.warning)(
+            f"The example is graph theory, for which {literal(best.dictionary)} has {_FINDINGS[best.finding]}: against "
+            f"other mathematics its AUC is {best.auc:.2f} [{best.low:.2f}, {best.high:.2f}], and shuffled labels "
+            f"reach {best.shuffled_high:.2f}. {after}"
         )
-    return None if best.finding == "none" else best
+    return parent
 
 
 def _cofiring(study: StudyReader, probed: pd.DataFrame) -> None:

@@ -79,5 +79,5 @@ def chart(figure: go.Figure, name: str, **options: Any) -> None:
         f'<button data-save="{kind}" data-name="{escape(name)}">{kind.upper()}</button>' for kind in ("svg", "png")
     )
     with st.container(gap=None):
-        st.plotly_chart(figure, config=_CONFIG, **{"key": f"chart-{name}"} | options)
+        st.plotly_chart(figure, config=_CONFIG, key=options.pop("key", f"chart-{name}"), **options)
         st.html(f'<div class="save-figure">{"".join(buttons)}</div>')

@@ -1,5 +1,6 @@
 """Tokens as HTML, shaded by activation. Everything that comes from text is escaped here."""
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 
@@ -36,9 +37,15 @@ def lines(rows: Iterable[tuple[str, str]]) -> str:
     return "".join(f"{row}{label}{escape(name)}</span>{html}</div>" for name, html in rows)
 
 
+def _short(token: str) -> str:
+    """Some tokens are scores of spaces."""
+    return re.sub(r"(\W)\1{5,}|  +", lambda run: f"{run[0][0].replace(' ', '␣')}({len(run[0])})", visible(token))
+
+
 def chips(tokens: Iterable[str]) -> str:
-    style = "background:#8882;border-radius:3px;padding:0 .3em;white-space:pre"
-    return "<span>" + " ".join(f'<span style="{style}">{escape(visible(token))}</span>' for token in tokens) + "</span>"
+    style = "background:#8882;border-radius:3px;padding:0 .3em;display:inline-block;"
+    style += "white-space:pre-wrap;overflow-wrap:anywhere"
+    return "<span>" + " ".join(f'<span style="{style}">{escape(_short(token))}</span>' for token in tokens) + "</span>"
 
 
 def example_lines(examples: pd.DataFrame, peak: float, side: str = "A") -> list[tuple[str, str]]:

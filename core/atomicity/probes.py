@@ -25,7 +25,7 @@ class Probe(NamedTuple):
     def finding(self) -> str:
         if self.low <= 0.5 or self.auc <= self.shuffled_high:
             return "none"
-        return "feature" if self.auc >= CLEAR_AUC else "weak"
+        return "feature" if round(self.auc, 2) >= CLEAR_AUC else "weak"
 
 
 def choosing_half(labels: np.ndarray, priority: np.ndarray) -> np.ndarray:

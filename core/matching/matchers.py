@@ -44,8 +44,8 @@ def hungarian(problem: Problem) -> Pairs:
 
 def mutual_neighbours(problem: Problem) -> Pairs:
     pairs = Pairs(problem.candidates.a, problem.candidates.b, problem.similarity)
-    mutual = np.intersect1d(*(leading_within(side, pairs.score, MUTUAL_NEIGHBOURS) for side in (pairs.a, pairs.b)))
-    return ranked(*pairs.take(mutual))
+    for_a, for_b = (leading_within(side, pairs.score, MUTUAL_NEIGHBOURS) for side in (pairs.a, pairs.b))
+    return ranked(*pairs.take(np.intersect1d(for_a, for_b)))
 
 
 def sinkhorn(problem: Problem) -> Pairs:

@@ -33,9 +33,11 @@ def _rescaled(scaling: Tensor, ratio: Tensor) -> Tensor:
 
 def _on(device: str, matrix: sparse.csr_array) -> Tensor:
     """torch multiplies on every core, and SciPy on one."""
-    parts = (torch.from_numpy(part).to(device) for part in (matrix.indptr, matrix.indices, matrix.data))
+    starts, columns, values = (
+        torch.from_numpy(part).to(device) for part in (matrix.indptr, matrix.indices, matrix.data)
+    )
     with warnings.catch_warnings(action="ignore"):  # that the format is in beta
-        return torch.sparse_csr_tensor(*parts, size=matrix.shape, device=device, check_invariants=False)
+        return torch.sparse_csr_tensor(starts, columns, values, matrix.shape, device=device, check_invariants=False)
 
 
 def sinkhorn(

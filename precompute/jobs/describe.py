@@ -92,7 +92,7 @@ class Describe(Job):
         yield feature_rows(
             name,
             features,
-            (model.spell(found) for found in distinctive(features, has_token)),
+            (model.spell(found).tolist() for found in distinctive(features, has_token)),
             tokens=[model.spell(found).tolist() for found in strongest_columns(features.index.T @ has_token)],
             promoted=promoted,
             suppressed=suppressed,

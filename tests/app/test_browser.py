@@ -123,7 +123,7 @@ def test_find_the_features_to_rely_on_and_open_one(page, url, study):
         "FROM verdicts WHERE dictionary = 'tiny-s0' AND verdict = 'reproducible' ORDER BY lowest_swap DESC, feature"
     ).feature.tolist()
     for kind, read in (("CSV", pd.read_csv), ("Parquet", pd.read_parquet)):
-        saved = downloaded(page, page.get_by_role("button", name=kind, exact=True).first)
+        saved = downloaded(page, page.get_by_role("button", name=kind).first)
         assert read(io.BytesIO(saved)).feature.tolist() == expected
     with page.context.expect_page() as tab:
         click_cell(page, 16, 1)
@@ -207,7 +207,7 @@ def test_upload_a_hierarchy_then_search_and_leave_a_note(page, ladder_url):
         settled(page)
         page.get_by_role("button", name="Probe").click()
         expect(page.get_by_text(said)).to_be_visible()
-    expect(page.locator(".js-plotly-plot .ytick").first).to_contain_text("<i>law</i>")
+    expect(page.locator(".js-plotly-plot g.ytick").first).to_contain_text("<i>law</i>")
 
     opened(page, f"{ladder_url}/search?section=Type+a+sentence&dictionary=stream-24", "See what fires")
     page.get_by_placeholder("Type any text").fill(tiny.TEXT)
@@ -221,7 +221,7 @@ def test_upload_a_hierarchy_then_search_and_leave_a_note(page, ladder_url):
     page.reload()
     expect(page.get_by_label("Note", exact=True)).to_have_value("=1+1 <img src=x>")
     opened(page, f"{ladder_url}/search?section=Notes", "Parquet")
-    assert b",'=1+1 <img src=x>," in downloaded(page, page.get_by_role("button", name="CSV", exact=True))
+    assert b",'=1+1 <img src=x>," in downloaded(page, page.get_by_role("button", name="CSV"))
 
 
 def test_on_the_atlas_a_lasso_lists_and_a_click_opens(page, ladder_url, ladder_study):
@@ -233,7 +233,7 @@ def test_on_the_atlas_a_lasso_lists_and_a_click_opens(page, ladder_url, ladder_s
     points = ladder_study.sql("FROM atlas WHERE dictionary LIKE 'stream%' ORDER BY x")
     gap = points.x[10:40].diff().idxmax()
     edge, low, high = points.x[gap - 1 : gap + 1].mean(), -0.02, points.y.max() + 0.02
-    opened(page, f"{ladder_url}/atlas", "live features of 3 dictionaries")
+    opened(page, f"{ladder_url}/atlas?tool=Lasso+to+list", "live features of 3 dictionaries")
     page.wait_for_selector(".js-plotly-plot .nsewdrag")
     page.wait_for_timeout(1500)
     page.mouse.move(*on_screen(-0.02, low))

@@ -13,6 +13,7 @@ from cognates.app.queries import features, ladders, pairs
 from cognates.app.widgets import tokens
 from cognates.precompute import compare, load_sae, open_study
 from cognates.precompute.store.notes import write_note
+from cognates.precompute.store.reader import StudyReader
 from support import tiny
 
 SECTIONS = ["Matchers", "Differences", "Controls", "Strata", "Held-out", "Sweeps", "Quality"]
@@ -103,16 +104,25 @@ def test_a_bad_link_gets_a_message(study, page, parameters):
     assert len(drawn(study.root, page, **parameters).warning) == 1
 
 
-def test_pages_draw_at_every_stage_of_a_run(study, tmp_path):
+def test_pages_draw_at_every_stage_of_a_run(study, tmp_path, monkeypatch):
+    """A page is drawn again whenever a table that it asked for has arrived."""
     root = shutil.copytree(study.root, tmp_path / "partial")
     manifest = json.loads((root / "manifest.json").read_text())
     first_with = {table: n for n, job in reversed(list(enumerate(manifest["jobs"]))) for table in job["tables"]}
-    for done in sorted({0, *(n + 1 for n in first_with.values())})[:-1]:
+    asked, read, has, sql = [], {}, StudyReader.has, StudyReader.sql
+    monkeypatch.setattr(StudyReader, "has", lambda self, table: asked.append(table) or has(self, table))
+    monkeypatch.setattr(StudyReader, "sql", lambda self, query, *rest: asked.append(query) or sql(self, query, *rest))
+    for done in sorted({0, *(n + 1 for n in first_with.values())}):
         for n, job in enumerate(manifest["jobs"]):
             job["state"] = "done" if n < done else "waiting"
         (root / "manifest.json").write_text(json.dumps(manifest))
-        apps = {page: drawn(root, page) for page in PAGES}
-        assert "Run the same command again" in said(apps["transport"].info)
+        arrived = [table for table, n in first_with.items() if n + 1 == done]
+        for page in PAGES:
+            if not done or any(table in read[page] for table in arrived):
+                asked.clear()
+                app, read[page] = drawn(root, page), " ".join(asked)
+                if page == "transport" and done <= first_with["roles"]:
+                    assert "Run the same command again" in said(app.info)
 
 
 def test_a_weights_only_study_says_what_makes_the_rest(saes, tmp_path):

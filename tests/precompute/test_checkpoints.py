@@ -134,7 +134,7 @@ def test_a_wide_dictionary_is_never_dense_over_all_tokens(tmp_path):
     sae = load_sae(tiny.save_sae(tmp_path / "sae", tiny.random_tensors(0, width=65_536)))
     sizes = [len(block) for block in encoding.blocks(sae, np.zeros((1000, 32), np.float32))]
     assert sum(sizes) == 1000
-    assert max(sizes) * sae.width <= encoding.BLOCK_CELLS
+    assert max(sizes) == encoding.LEAST_ROWS
 
 
 def edit_config(**changes):

@@ -108,7 +108,7 @@ def test_a_local_cluster_is_private_gives_the_serial_results_and_stops_at_ctrl_c
     (tmp_path / "slow.py").write_text(
         f"import time\ndef match(a, b):\n    open('waiting', 'w').close()\n    time.sleep({forked.PATIENCE})"
     )
-    settings = {"weights_only": True, "dictionaries": [{"paths": ["a", "b"]}]}
+    settings = {"weights_only": True, "atlas": False, "dictionaries": [{"paths": ["a", "b"]}]}
     serial = forked.Run(forked.write_study(tmp_path / "serial.toml", settings), tmp_path / "serial")
     assert serial.status == 0, serial.err
     expected = forked.contents(serial.root)

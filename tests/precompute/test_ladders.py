@@ -183,7 +183,7 @@ def test_all_four_halves_have_one_size_and_a_prefix_changes_the_initialisation(l
         ({"embeddings": "objects.npy", "corpus": "few.txt"}, "Cannot read the embeddings"),
         ({"embeddings": "nan.npy", "corpus": "t.txt"}, "zero or NaN vector"),
         ({"embeddings": "nothing.parquet"}, "does not exist"),
-        ({"embeddings": "v.parquet", "data_splits": ["topic"], "compared_width": 4}, "no column 'topic'"),
+        ({"embeddings": "v.parquet", "data_splits": ["topic"], "compared_width": 4}, "have no 'topic'"),
         ({"embedder": "m", "endpoint": "http://me:secret@127.0.0.1/v1", "dimension": 12}, "no password"),
     ],
 )

@@ -29,7 +29,7 @@ def one(study, query):
     return study.sql(query).iloc[0, 0]
 
 
-@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("table", sorted(TABLES.keys() - {"health"}))  # which only loaded checkpoints have
 def test_every_table_is_filled_and_its_key_is_unique(study, ladder_study, table):
     rows = pd.concat([found.sql(f"FROM {table}") for found in (study, ladder_study)])
     key = list(TABLES[table].key)

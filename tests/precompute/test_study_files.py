@@ -17,7 +17,7 @@ def test_ready_study_files_are_valid_at_both_sizes(path):
         assert (small.model, small.hook, small.architecture) == (large.model, large.hook, large.architecture)
     for large, small in zip(full.ladders, quick.ladders, strict=True):
         assert small.widths[-1] < large.widths[-1]
-        assert (len(small.widths), small.embedder) == (len(large.widths), large.embedder)
+        assert (small.model, small.corpus, small.against) == (large.model, large.corpus, large.against)
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ def _run(study, root, flags, trouble):
     for number, kind in ((1, "out"), (2, "err")):
         os.dup2(os.open(f"{root}.{kind}", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
     whole = plan.plan
-    plan.plan = lambda *given: in_order(job for job in whole(*given) if type(job).__name__ in GOALS)
+    plan.plan = lambda *given, **named: in_order(job for job in whole(*given, **named) if type(job).__name__ in GOALS)
     checkpoints.INTERVAL = 0
     _cause(trouble, root)
     sys.argv = ["cognates", "run", study.name, "--out", str(root), "--device", "cpu", *map(str, flags)]
