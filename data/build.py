@@ -92,8 +92,8 @@ class Nouns:
 
 def names(nouns: Nouns) -> list[dict[str, str]]:
     """Nouns in which living things and places have a large share: all of those, and a sample of the rest."""
-    chosen: list[str] = []
-    rest: list[str] = []
+    chosen: list[dict[str, str]] = []
+    rest: list[dict[str, str]] = []
     for row in nouns.words():
         living = row["topic"] in ("05", "20") and row["text"].islower()  # not the Latin names
         (chosen if living or (row["topic"] == "15" and row["text"].istitle()) else rest).append(row)
