@@ -36,10 +36,11 @@ def against_pot(width, device):
     dense = (torch.from_numpy(a.directions).to(device) @ torch.from_numpy(b.directions).to(device).T).clamp_(0, 1)
     dense, marginal = dense.arccos_().div_(np.pi / 2).double(), torch.from_numpy(uniform).to(device)
     given = (marginal.numpy(), marginal.numpy(), dense.numpy()) if device == "cpu" else (marginal, marginal, dense)
-    with warnings.catch_warnings(action="ignore"):  # that 100 iterations do not converge
+    with warnings.catch_warnings(action="ignore"):  # that it was not let stop
         theirs = measured(
             lambda: ot.sinkhorn(*given, EPSILON, numItermax=100, stopThr=0), device=device, repeats=repeats
         )
+        early = measured(lambda: ot.sinkhorn(*given, EPSILON, stopThr=1e-5 / width**0.5).sum(1), device=device)
     plan = torch.as_tensor(theirs.result).cpu().numpy()
     there, partner = plan[near.a, near.b], plan.argmax(axis=1)
     mine = np.zeros(width, np.int64)
@@ -50,6 +51,10 @@ def against_pot(width, device):
     print(f"  POT, dense, 100 iterations   {theirs}, {np.abs(plan.sum(1) - uniform).sum():.0e} of its mass misplaced")
     print(f"  Cognates, to 1e-5 misplaced  {ours}: {solver:.1f} times; {target(15, solver >= 15)}")
     print(f"  its search for candidates    {found}: together {whole:.1f} times; {target(4, whole >= 4)}")
+    print(
+        f"  POT, stopped at 1e-5 too     {early}: {early.seconds / ours.seconds:.1f} times, and "
+        f"{early.seconds / (ours.seconds + found.seconds):.1f} with the search"
+    )
     print(
         f"  POT puts {1 - there.sum():.0%} of its mass off the candidates; total variation "
         f"{(np.abs(there - ours.result).sum() + 1 - there.sum()) / 2:.2f}; "

@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+from dataclasses import replace
+from functools import cache
 
 import torch
 
@@ -85,26 +87,35 @@ def compare_trainers(rows, held_out, recipe, device):
     print(
         f"\n{recipe.architecture} with AuxK: width {recipe.width}, k {recipe.k}, {recipe.steps} steps of {recipe.batch}"
     )
-    trainers = {"Cognates": with_cognates, "sae-lens": with_sae_lens}
-    trainers |= {"sparsify": with_sparsify} if recipe.architecture == "topk" else {}  # it has no BatchTopK
-    times, fits = {}, {}
-    for name, trainer in trainers.items():
+    peers = {"sae-lens": (with_sae_lens, 4)}
+    peers |= {"sparsify": (with_sparsify, 1)} if recipe.architecture == "topk" else {}  # it has no BatchTopK
+
+    @cache
+    def trained(name, steps):
+        """(seconds, explained variance)."""
+        trainer = peers[name][0] if name in peers else with_cognates
         torch.manual_seed(0)
         trainer(rows, Recipe(recipe.architecture, 256, 4, 5, 64, 1e-3, dead_after=0), device)  # imports and kernels
-        run = measured(trainer, rows, recipe, device, device=device)
-        times[name], fits[name] = run.seconds, explained(run.result, torch.from_numpy(held_out).to(device).float())
-        print(f"  {name} {run}, explained variance {fits[name]:.3f}")
-        del run
-    for name, least in (("sae-lens", 4), ("sparsify", 1)):
-        if name in times:
-            ratio, gap = times[name] / times["Cognates"], fits["Cognates"] - fits[name]
-            print(
-                f"  {ratio:.1f} times {name}, at {gap:+.3f}; "
-                f"{target(f'{least}, at -0.01 or more', ratio > least and gap >= -0.01)}"
-            )
+        run = measured(trainer, rows, replace(recipe, steps=steps), device, device=device)
+        fit = explained(run.result, torch.from_numpy(held_out).to(device).float())
+        print(f"  {name}, {steps} steps {run}, explained variance {fit:.3f}")
+        return run.seconds, fit
+
+    step_seconds = trained("Cognates", recipe.steps)[0] / recipe.steps
+    for name, (_, least) in peers.items():
+        seconds, fit = trained(name, recipe.steps)
+        # One learning rate is not one speed of learning, so ours gets the steps that it needs for the peer's fit.
+        for more in (1, 1.5, 2, 2.5, 3, 4):
+            our_seconds, our_fit = trained("Cognates", round(more * recipe.steps))
+            if equal := our_fit >= fit - 0.002:
+                break
+        print(
+            f"  {seconds / recipe.steps / step_seconds:.1f} times {name} a step, and {seconds / our_seconds:.1f} "
+            f"to its explained variance; {target(least, equal and seconds > least * our_seconds)}"
+        )
     x, encoder = (torch.ones(n, rows.shape[1], dtype=dtype, device=device) for n in (recipe.batch, recipe.width))
     product = measured(torch.mm, x, encoder.T, device=device, repeats=10).seconds
-    print(f"  the dense product, in {dtype}, is {product * recipe.steps / times['Cognates']:.0%} of a step")
+    print(f"  the dense product, in {dtype}, is {product / step_seconds:.0%} of a step")
 
 
 def main():
