@@ -62,6 +62,10 @@ def curves(table: pd.DataFrame, metric: str, title: str, by_coverage: bool = Fal
         else {"title": "top k pairs", "type": "log", "tickvals": CUTS}
     )
     legend = {"orientation": "v", "x": 1.01, "y": 1, "yanchor": "top", "tracegroupgap": 0}
+    # Swap has no lower bound, and one matcher's worst pairs would flatten every other curve.
+    if (table[table.metric == metric][["value", "low"]] < -1).any(axis=None):
+        figure.update_yaxes(range=[-1, 1.05])
+        title += ", shown down to -1"
     return finished(figure, 360, xaxis=axis, yaxis_title=title, legend=legend)
 
 

@@ -139,7 +139,8 @@ def baseline_curves(table: pd.DataFrame) -> go.Figure:
 
 
 def prevalence_curves(table: pd.DataFrame, unit: str) -> go.Figure:
-    axis = {"title": f"1 + {unit} with an activation over 0.1", "type": "log"}
+    axis = {"title": f"1 + {unit} with an activation over 0.1", "type": "log", "dtick": "D2"}
+    axis["minorloglabels"] = "complete"
     return finished(
         _by_dictionary(table.assign(prevalence=table.prevalence + 1), "prevalence"), xaxis=axis, yaxis=_SHARE
     )

@@ -113,7 +113,10 @@ def kin(study: StudyReader, dictionary: str, number: int) -> pd.DataFrame:
 
 
 def by_description(study: StudyReader, dictionaries: list[str], text: str, limit: int | None = None) -> pd.DataFrame:
-    """Each word must be in the description or the label. Whole terms come first, and a number finds that feature."""
+    """Each word must be in the description or the label. Whole terms come first, and a number finds that feature.
+
+    Without a text, common features come last: by mass alone, those on outlier delimiters fill the list.
+    """
     return study.sql(
         f"""SELECT dictionary, feature, description, label, auc AS label_auc, frequency FROM (
             SELECT dictionary, feature, {DESCRIPTION} AS description, frequency, mass FROM features
@@ -122,7 +125,7 @@ def by_description(study: StudyReader, dictionaries: list[str], text: str, limit
         WHERE $text IN ('', feature::VARCHAR) OR list_bool_and(
             list_transform($words::VARCHAR[], lambda word: contains(lower(concat(description, ' ', label)), word)))
         ORDER BY feature::VARCHAR <> $text, list_position(string_split(lower(description), ' | '), $text) NULLS LAST,
-            label IS NULL, mass DESC NULLS LAST, dictionary, feature LIMIT $limit""",
+            label IS NULL, $text = '' AND frequency > 0.01, mass DESC NULLS LAST, dictionary, feature LIMIT $limit""",
         {"dictionaries": dictionaries, "text": text.strip().lower(), "words": text.lower().split(), "limit": limit},
     )
 

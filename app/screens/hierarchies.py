@@ -118,7 +118,8 @@ def _new_york(study: StudyReader, probed: pd.DataFrame) -> None:
         if number == own.feature:
             (st.warning if noise else st.caption)(
                 f"It is this dictionary's best for {literal(own.concept)}, where there is {_FINDINGS[own.finding]}: an "
-                f"AUC of {own.auc:.2f}, where shuffled labels reach {own.shuffled_high:.2f}."
+                f"AUC of {own.auc:.2f}, where shuffled labels reach {own.shuffled_high:.2f}. Its examples show "
+                "whether that is what it is about."
             )
         panel = figures.Panel(f"{name}, feature {number}", _fired(fired, name, number), noise)
         show.chart(figures.maps([[panel]], _shapes(), 480), "new-york")

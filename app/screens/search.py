@@ -51,7 +51,7 @@ def _stored(study: StudyReader, section: str) -> None:
     if (table := find(overview.SHOWN_ROWS)).empty:
         st.info("No feature fits. Try a shorter word, or another way of searching.")
         return
-    order = "The best fits" if text.strip() else "The features of most mass"
+    order = "The best fits" if text.strip() else "Features that fire under 1% of the time, by mass,"
     st.caption(f"{order} come first. Click a row for its examples, or its number for its page.")
     columns = {
         "label": show.words("Model-labelled", 240),

@@ -13,7 +13,7 @@ from cognates.precompute.store.reader import StudyReader
 from cognates.precompute.wording import rounded
 
 _NODE = ("node_dictionary", "node")
-_FEATURE = {"dictionary": "Dictionary", "feature": "Feature", "tokens": "Fires on"}
+_FEATURE = {"dictionary": "Dictionary", "feature": "Feature", "tokens": show.words("Fires on", 160)}
 _TESTED = {
     "swap_children": decimal("Swap, all children", HELP["swap_children"], "%.2f"),
     "swap_best_child": decimal("Swap, best child", HELP["swap_best_child"], "%.2f"),

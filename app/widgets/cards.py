@@ -82,10 +82,14 @@ def quality(dictionaries: pd.DataFrame) -> None:
             "Loss recovered", "From zeroing the hook (0) to the clean model (1), on about 1,000 tokens."
         ),
         "cosine": decimal("Cosine", "Between a token's stream and its reconstruction."),
-        "model": "Model",
-        "hook": "Hook",
     }
-    if len(sites := dictionaries[["model", "hook"]].drop_duplicates()) == 1 and sites.notna().all(axis=None):
-        st.caption(literal(f"All read {sites.model.iloc[0]} at {sites.hook.iloc[0]}."))
-        del columns["model"], columns["hook"], columns["layer"]
+    # In words, since the table has no room for them.
+    model, hook = dictionaries.model.astype("string"), dictionaries.hook.astype("string")
+    sites = model.fillna("an unknown model") + (" at " + hook).fillna("")
+    if sites.nunique() > 1:
+        readers = dictionaries.dictionary.groupby(sites, sort=False).unique()
+        st.caption(literal(" ".join(f"{', '.join(names)}: {site}." for site, names in readers.items())))
+    elif model.notna().any():
+        st.caption(literal(f"All read {sites.iloc[0]}."))
+        del columns["layer"]
     show.table(dictionaries.drop(columns="path"), columns, "quality")

@@ -144,6 +144,7 @@ def test_two_widths_and_another_layer_draw_everywhere(model, corpus, tmp_path):
         drawn(root, page, source="wide", target="early")
     for section in SECTIONS:
         assert "there is no interval" in said(drawn(root, "benchmark", section=section).info)
+    assert f"early: {model} at blocks.0.hook_resid_post." in said(drawn(root, "overview").caption)
 
 
 @pytest.mark.parametrize("ladder", ["stream", "texts"])
