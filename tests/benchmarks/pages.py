@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 from streamlit.testing.v1 import AppTest
 
 from cognates.app import dashboard
+from cognates.precompute.sources.hashing import digest_file
 from cognates.precompute.store.writer import ROW_GROUP
 
 from measuring import measured, target
@@ -82,8 +83,11 @@ def enlarge(demo, out):
                     renamed = [[renaming[value] for value in table[column].to_pylist()]]
                     copy = copy.set_column(table.column_names.index(column), table.field(column), renamed)
                 (out / folder).mkdir(parents=True)
-                pq.write_table(copy, out / folder / f"{name}.parquet", compression="zstd", row_group_size=ROW_GROUP)
-                jobs.append({"label": job["label"], "folder": folder, "state": "done", "tables": [name]})
+                pq.write_table(
+                    copy, file := out / folder / f"{name}.parquet", compression="zstd", row_group_size=ROW_GROUP
+                )
+                entry = {"label": job["label"], "folder": folder, "state": "done"}
+                jobs.append(entry | {"tables": [name], "hashes": {name: digest_file(file)}})
     (out / "manifest.json").write_text(json.dumps(manifest | {"jobs": jobs}))
 
 
