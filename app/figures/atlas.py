@@ -26,7 +26,8 @@ def atlas(points: pd.DataFrame, found: pd.DataFrame, names: list[str], colouring
             figure.add_scattergl(
                 x=rows.x.to_numpy(np.float32),
                 y=rows.y.to_numpy(np.float32),
-                customdata=np.column_stack([rows.dictionary.map(places), rows.feature]).tolist(),
+                # Objects reach the browser as lists, and Plotly checks them far sooner than lists.
+                customdata=np.column_stack([rows.dictionary.map(places), rows.feature]).astype(object),
                 hovertext=np.array([plain(line) for line in lines], object),
                 hoverinfo="text",
                 mode="markers",

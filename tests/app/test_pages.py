@@ -10,6 +10,7 @@ from streamlit.testing.v1 import AppTest
 
 from cognates.app.dashboard import PAGES
 from cognates.app.queries import features, ladders, pairs
+from cognates.app.queries.remembering import RememberingReader
 from cognates.app.widgets import tokens
 from cognates.precompute import compare, load_sae, open_study
 from cognates.precompute.store.notes import write_note
@@ -21,17 +22,19 @@ SECTIONS = ["Matchers", "Differences", "Controls", "Strata", "Held-out", "Sweeps
 
 def script(root, page):
     from importlib import import_module
+    from pathlib import Path
 
     import streamlit as st
 
     from cognates.app import navigation
     from cognates.app.dashboard import PAGES
-    from cognates.precompute import open_study
+    from cognates.app.queries.remembering import RememberingReader
 
     st.session_state.pages = {name: st.Page(lambda: None, url_path=name) for name in PAGES}
     st.navigation(list(st.session_state.pages.values()))
-    navigation.draw(open_study(root))
-    import_module(f"cognates.app.screens.{page}").draw(open_study(root))
+    study = RememberingReader(Path(root))
+    navigation.draw(study)
+    import_module(f"cognates.app.screens.{page}").draw(study)
 
 
 def drawn(root, page, **parameters):
@@ -249,6 +252,18 @@ def test_the_cofiring_tree_says_which_way_it_reads(ladder_study, way):
     app = drawn(ladder_study.root, "hierarchies", section="Co-firing", dictionary=row.dictionary, feature=root, way=way)
     assert f"feature?dictionary={row.dictionary}&feature={branch}" in set(app.dataframe[0].value.feature)
     assert ("40% of their firings" in said(app.caption)) == (way == "children")
+
+
+def test_remembered_answers_are_those_of_their_own_parameters(study):
+    reader, query = (
+        RememberingReader(study.root),
+        "FROM features WHERE list_contains(?::BIGINT[], feature) ORDER BY ALL",
+    )
+    for numbers in ([1], [2], [1], [1, 2], [1]):
+        answer = reader.sql(query, [numbers])
+        assert answer.feature.tolist() == study.sql(query, [numbers]).feature.tolist()
+        answer.loc[:, "feature"] = -1  # a page may change its copy
+    assert reader.arrow(query, [[1]]) is reader.arrow(query, [[1]])
 
 
 def test_tokens_stay_text():

@@ -106,10 +106,10 @@ def _script(root, page):
 
 
 def click(root, page, link):
-    """(the first visit, the median of five clicks after it), in seconds."""
+    """(the first visit, the median of nine clicks after it), in seconds."""
     app, times = AppTest.from_function(_script, args=(str(root), page), default_timeout=120), []
-    for n in range(6):
-        filled = link.format(n=35 + 5 * n, few=n % 3, letter="rtlgsy"[n])
+    for n in range(10):
+        filled = link.format(n=35 + 5 * n, few=n % 3, letter="rtlgsydkvx"[n])
         app.query_params.update(part.split("=") for part in filled.split("&"))
         times.append(measured(app.run).seconds)
         assert not [*app.exception, *app.error], [*app.exception, *app.error]
