@@ -93,6 +93,7 @@ def _agreement(study: StudyReader) -> None:
         "random_recovery": decimal("R, random", "R of random pairs: what chance gives."),
         "median_swap": decimal("Median swap", HELP["swap"]),
     }
+    table = table.replace({"axis": {"family": "training"}})  # checkpoints do not say how theirs differed
     if (table.basis.dropna() == "composite").all():
         del columns["basis"]
     else:
