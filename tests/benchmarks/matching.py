@@ -36,7 +36,7 @@ def against_pot(width, device):
     dense = (torch.from_numpy(a.directions).to(device) @ torch.from_numpy(b.directions).to(device).T).clamp_(0, 1)
     dense, marginal = dense.arccos_().div_(np.pi / 2).double(), torch.from_numpy(uniform).to(device)
     given = (marginal.numpy(), marginal.numpy(), dense.numpy()) if device == "cpu" else (marginal, marginal, dense)
-    with warnings.catch_warnings(action="ignore"):  # that it was not let stop
+    with warnings.catch_warnings(action="ignore"):  # that 100 iterations do not converge
         theirs = measured(
             lambda: ot.sinkhorn(*given, EPSILON, numItermax=100, stopThr=0), device=device, repeats=repeats
         )
@@ -47,8 +47,9 @@ def against_pot(width, device):
     order = np.argsort(ours.result)
     mine[near.a[order]] = near.b[order]  # the last written is the largest
     solver, whole = theirs.seconds / ours.seconds, theirs.seconds / (ours.seconds + found.seconds)
+    # POT updates the rows last, so its error is all in the columns.
     print(f"\nSinkhorn at {width:,} squared, uniform marginals, epsilon {EPSILON}, float64")
-    print(f"  POT, dense, 100 iterations   {theirs}, {np.abs(plan.sum(1) - uniform).sum():.0e} of its mass misplaced")
+    print(f"  POT, dense, 100 iterations   {theirs}, {np.abs(plan.sum(0) - uniform).sum():.0e} of its mass misplaced")
     print(f"  Cognates, to 1e-5 misplaced  {ours}: {solver:.1f} times; {target(15, solver >= 15)}")
     print(f"  its search for candidates    {found}: together {whole:.1f} times; {target(4, whole >= 4)}")
     print(
