@@ -9,6 +9,15 @@ import pytest
 from cognates.precompute.sources.corpus import find_corpus
 from support import tiny
 
+MAIN = sys.modules["__main__"]
+
+
+@pytest.fixture(autouse=True)
+def own_main_module():
+    """Streamlit's AppTest leaves its script as `__main__`, which every process started later would run."""
+    yield
+    sys.modules["__main__"] = MAIN
+
 
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):

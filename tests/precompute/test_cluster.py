@@ -27,11 +27,13 @@ def started(tmp_path):
         address = scheduler.scheduler_address
         offers = {"plain": {}, "gpu": {"GPU": 1}}
         workers = {name: forked.start(forked.work, address, name, offers[name], tmp_path / "fuse") for name in offers}
+        processes = list(workers.values())
         try:
-            forked.wait_until(lambda: len(scheduler.scheduler.workers) == 2)
+            forked.wait_until(lambda: len(scheduler.scheduler.workers) == 2 or any(one.exitcode for one in processes))
+            assert all(one.is_alive() for one in processes)
             yield address, workers
         finally:
-            for worker in workers.values():
+            for worker in processes:
                 worker.kill()
                 worker.join()
 
