@@ -3,7 +3,9 @@
 Those that memory's share cannot hold go to a nameless temporary file, so memory does not grow with the text.
 """
 
+import ctypes
 import shutil
+import sys
 import tempfile
 import weakref
 from collections import OrderedDict
@@ -16,6 +18,12 @@ from torch import Tensor
 
 MEMORY_BYTES = 1 << 28
 DISK_BYTES = 1 << 35  # and never more than a quarter of what is free
+
+
+def _release_freed_memory() -> None:
+    """glibc keeps the holes that evicted runs leave in its heap, which came to 0.7 GB on 100,000 tokens."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class KeptRuns:
@@ -59,3 +67,5 @@ class KeptRuns:
         if sum(self._file.write(tensor.contiguous().numpy()) for tensor in tensors) == size:  # type: ignore[call-overload]
             self._written[key] = self._end, [(tensor.shape, tensor.dtype) for tensor in tensors]
             self._end += size
+            if self._end % MEMORY_BYTES < size:  # once for each memory's worth written
+                _release_freed_memory()
