@@ -24,7 +24,7 @@ from cognates.precompute.store.reader import StudyReader
 _OPENING = '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="generator" content="Cognates">'
 _STYLE = """body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; font-size: .85rem; display: block; overflow-x: auto; margin: 1rem 0 }
-th, td { border-bottom: 1px solid #ddd; padding: .2rem .6rem; text-align: left; white-space: nowrap }"""
+th, td { border-bottom: 1px solid #ddd; padding: .2rem .6rem; text-align: left; vertical-align: bottom }"""
 _TERMS = (
     "R (recovery) is the share of a feature's effect on the logits that its partner's direction could restore, given "
     "the feature's own timing and a fitted scale. Swap is the share that the partner does restore, firing by itself."
