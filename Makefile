@@ -1,15 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+HAS_BROWSER := { command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null
 
-.PHONY: demo test bench gpu-check lint browser
+.PHONY: demo test bench gpu-check lint browser debian-chromium
 
 demo: $(INSTALLED)
 	$(BIN)/cognates demo $(ARGS)
 
-# Two processes of one thread each: the tests' models are too small to use more.
+# One thread each, since the tests' models are too small to use more. A third process fills the browsers' waits.
 test: $(INSTALLED) browser
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 bench: $(INSTALLED)
 	$(BIN)/python tests/benchmarks/run.py $(ARGS)
@@ -27,14 +28,18 @@ lint: $(INSTALLED)
 	"$(CURDIR)/$(BIN)/lint-imports" --no-cache --no-logo cognates/pyproject.toml
 
 # Debian's Chromium when it can be installed without asking, and Playwright's own otherwise.
-browser: $(INSTALLED)
-	@{ command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null || \
-	{ [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null && apt-get update -qq && apt-get install -y -qq chromium; } || \
-	$(BIN)/playwright install chromium
+browser: debian-chromium $(INSTALLED)
+	@$(HAS_BROWSER) || $(BIN)/playwright install chromium
+
+debian-chromium:
+	@$(HAS_BROWSER) || [ "$$(id -u)" != 0 ] || ! command -v apt-get >/dev/null || \
+	{ apt-get update -qq && apt-get install -y -qq chromium; } || true
 
 # The tests read checkpoints that sparsify and dictionary_learning write. Their own pins would replace our packages.
 $(INSTALLED): pyproject.toml Makefile
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile torch==2.13.0 --editable ".[dev]"
 	$(BIN)/pip install --quiet --no-deps eai-sparsify==1.3.3 dictionary-learning==0.1.0 natsort schedulefree
+	@# pip compiles on one core. Some packages ship files that do not compile, and are never imported.
+	@$(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib 2>/dev/null || true
 	touch $@
