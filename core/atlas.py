@@ -1,8 +1,11 @@
 """A map of directions in two dimensions."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
+import torch
 
 from cognates.core.features import Features
 from cognates.core.matching.candidates import nearest
@@ -11,6 +14,18 @@ NEIGHBOURS = 15
 EPOCHS = 200
 
 
+@contextmanager
+def _keeping_threads() -> Iterator[None]:
+    """UMAP starts numba, which raises the OpenMP thread count that torch shares to every core of the machine."""
+    threads = torch.get_num_threads()
+    try:
+        yield
+    finally:
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+
+
+@_keeping_threads()
 def lay_out(directions: np.ndarray, device: str = "cpu") -> np.ndarray:
     """UMAP of unit rows [n, d] to [n, 2], within the unit square. The same input gives the same map."""
     with warnings.catch_warnings(action="ignore"):  # that a seed forgoes threads, and that no new point can be added

@@ -5,11 +5,20 @@ from itertools import islice
 from typing import NamedTuple
 
 import pytest
+import torch
 
 from cognates.precompute.sources.corpus import find_corpus
 from support import tiny
 
 MAIN = sys.modules["__main__"]
+THREADS = torch.get_num_threads()
+
+
+@pytest.fixture(autouse=True)
+def same_threads():
+    """A job that changes the count takes other workers' cores, and changes later jobs' rounding."""
+    yield
+    assert torch.get_num_threads() == THREADS
 
 
 @pytest.fixture(autouse=True)
