@@ -76,15 +76,18 @@ def test_fast_intervention_equals_plain_hooks_on_real_weights(name, layer):
     torch.testing.assert_close(e @ e.T, full @ full.T, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize(("name", "layer", "scale"), [("pythia-70m-deduped", 2, 3), ("gpt2-small", 6, 15)])
-def test_scores_in_float32_equal_those_of_plain_hooks_on_real_weights(name, layer, scale):
+@pytest.mark.parametrize(
+    ("name", "layer", "scale", "rounding"), [("pythia-70m-deduped", 2, 3, 4e-4), ("gpt2-small", 6, 15, 1e-5)]
+)
+def test_scores_in_float32_equal_those_of_plain_hooks_on_real_weights(name, layer, scale, rounding):
+    # On Pythia, float32 hooks are themselves up to 1.5e-4 from the float64 scores, by processor and thread count.
     model, hook = loaded(name), Hook(layer, "resid_post")
     shard = shard_of(sequences_of(model, 2, 16))
     a, b = pair_of_features(shard, model.source.dimension, scale)
-    sites = model.site(hook, 16), model.plain_site(hook)
+    sites = model.site(hook, 16), loaded(name, torch.float64).plain_site(hook)
     assert isinstance(sites[0], FastSite)
     fast, plain = (score_pairs(Experiment(s, shard, a, all_contexts(a)), b, *np.tile([0, 1], (2, 1))) for s in sites)
-    np.testing.assert_allclose(fast, plain, atol=1e-4, rtol=1e-4)
+    np.testing.assert_allclose(fast, plain, atol=rounding, rtol=0)
 
 
 ARCHITECTURES = {
