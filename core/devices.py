@@ -3,6 +3,9 @@
 from functools import cache
 
 import torch
+from torch import Tensor, nn
+
+FEWEST_ROWS, FEWEST_WEIGHTS = 32, 1 << 16  # a smaller product does not repay oneDNN's set-up
 
 
 def is_cuda(device: str | torch.device) -> bool:
@@ -31,3 +34,36 @@ def fast_dtype(device: str | torch.device) -> torch.dtype:
 def to_float64(tensor: torch.Tensor) -> torch.Tensor:
     """Convert to float64, on the CPU if the tensor is on an Apple GPU, which lacks it."""
     return (tensor.cpu() if tensor.device.type == "mps" else tensor).double()
+
+
+@cache
+def prefers_onednn() -> bool:
+    """Whether the CPU has AVX-512. On AMD's, torch's default, MKL, uses half its width, and oneDNN uses all."""
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def padded_count(rows: int, device: str | torch.device) -> int:
+    """Round a batch up to one of eight sizes in each octave, since oneDNN compiles and keeps kernels for each shape."""
+    if rows < FEWEST_ROWS or torch.device(device).type != "cpu" or not prefers_onednn():
+        return rows
+    return rows + -rows % max(FEWEST_ROWS, 1 << rows.bit_length() - 4)
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    if x.device.type != "cpu" or not x.dtype == weight.dtype == torch.float32 or torch.is_autocast_enabled("cpu"):
+        return False
+    needs_gradient = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
+    is_large = weight.numel() >= FEWEST_WEIGHTS and x.numel() >= FEWEST_ROWS * x.shape[-1]
+    return is_large and not needs_gradient and prefers_onednn()
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return x @ weight.T + bias, at the precision of x, by the quickest library for the device."""
+    if not _suits_onednn(x, weight):
+        return nn.functional.linear(x, weight, bias)
+    rows = x.reshape(-1, x.shape[-1])
+    count = len(rows)
+    if padding := padded_count(count, "cpu") - count:
+        rows = torch.cat([rows, rows.new_zeros(padding, rows.shape[1])])
+    product = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return product[:count].view(*x.shape[:-1], len(weight))

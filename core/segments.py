@@ -24,7 +24,12 @@ def best_within(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray
 
 def distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return where each distinct pair first occurs, in sorted order, and which of those each item is."""
-    _, once, which = np.unique(first.astype(np.int64) << 32 | second, return_index=True, return_inverse=True)
+    keys = first.astype(np.int64) << 32 | second
+    order = None if (keys[1:] >= keys[:-1]).all() else np.argsort(keys, kind="stable")
+    is_new = np.diff(keys if order is None else keys[order], prepend=np.iinfo(np.int64).min) != 0
+    once, which = np.flatnonzero(is_new), np.cumsum(is_new) - 1
+    if order is not None:
+        once, which[order] = order[once], which.copy()
     return once, which
 
 
@@ -36,9 +41,14 @@ def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def leading_within(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     """Find the indices, ascending, of each group's `count` largest values. Ties go to the earlier."""
-    # Split each group into `count` random parts. The least of their maxima is a lower bound on the top `count`.
-    peaks = np.full((groups.max(initial=0) + 1) * count, -np.inf, values.dtype)
-    piles = np.random.default_rng(0).integers(count, size=len(groups), dtype=np.int32)
-    np.maximum.at(peaks, groups * count + piles, values)
-    few = np.flatnonzero(values >= peaks.reshape(-1, count).min(axis=1)[groups])
-    return few[rank_within(groups[few], -values[few]) < count]
+    is_large = np.bincount(groups) > count
+    leads = ~is_large[groups]
+    if not leads.all():
+        # Deal each large group into piles. The `count`-th largest of their maxima is a lower bound on its top `count`.
+        at, piles = np.flatnonzero(~leads), 2 * count
+        numbers, own = (np.cumsum(is_large) - 1)[groups[at]], values[at]
+        peaks = np.full((is_large.sum(), piles), -np.inf, values.dtype)
+        np.maximum.at(peaks.ravel(), numbers * piles + np.random.default_rng(0).integers(piles, size=len(at)), own)
+        few = at[own >= np.partition(peaks, count, axis=1)[:, count][numbers]]
+        leads[few[rank_within(groups[few], -values[few]) < count]] = True
+    return np.flatnonzero(leads)

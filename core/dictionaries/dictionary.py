@@ -17,6 +17,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from cognates.core.devices import linear
 from cognates.core.errors import InputError
 
 Normalisation = Literal["none", "layer_norm", "constant_norm_rescale"]
@@ -151,7 +152,7 @@ class Dictionary:
         if self.normalisation != "none":
             shift, scale = self._shift_and_scale(x)
             x = (x - shift) / (scale + (1e-5 if self.normalisation == "layer_norm" else 0))
-        return torch.nn.functional.linear(x - self.input_bias, self.encoder, self.encoder_bias)
+        return linear(x - self.input_bias, self.encoder, self.encoder_bias)
 
     def encode(self, x: Tensor) -> Tensor:
         """Map inputs `x` [..., d], as the checkpoint's own library would take them, to activations [..., m]."""
@@ -170,7 +171,7 @@ class Dictionary:
         if x is None and self.normalisation != "none" and not self.is_transcoder:
             raise InputError(f"This SAE applies {self.normalisation} to each token. Call decode(z, x).")
         shift, scale = (0.0, 1.0) if x is None else self._output_shift_and_scale(self._as_tensor(x))
-        y = self._as_tensor(z) @ self.directions + self.decoder_bias * scale + shift
+        y = linear(self._as_tensor(z), self.directions.T) + self.decoder_bias * scale + shift
         return y if x is None or self.skip is None else y + self._as_tensor(x) @ self.skip.T
 
     def view(self, stream: Tensor) -> Tensor:

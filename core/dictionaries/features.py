@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy import sparse
+
+LONG_RUN = 128  # lookups of one feature
 
 
 class Shard(NamedTuple):
@@ -72,7 +75,17 @@ class Features:
 
     def at(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray:
         """Return the activation of `features[n]` on token `rows[n]`."""
-        return self.index[rows, features] if len(rows) else np.zeros(0, np.float32)
+        starts = np.flatnonzero(np.diff(features, prepend=-1))
+        if len(rows) < LONG_RUN * len(starts):
+            return self.by_token[rows, features]
+        # The same feature is asked for many times in a row, so each one's firings are spread out once.
+        index, values, column = self.index, np.zeros(len(rows), self.index.dtype), np.zeros(self.index.shape[0])
+        for start, stop in pairwise([*starts, len(rows)]):
+            own = slice(*index.indptr[features[start] : features[start] + 2])
+            column[index.indices[own]] = index.data[own]
+            values[start:stop] = column[rows[start:stop]]
+            column[index.indices[own]] = 0
+        return values
 
     def scaled(self, features: np.ndarray, values: np.ndarray, device: str) -> torch.Tensor:
         """Multiply the features' directions, which go to the device only once, by values [n] or [n, length]."""

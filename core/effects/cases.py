@@ -37,7 +37,7 @@ def case_studies(
     strongest = test.contexts.take(np.searchsorted(test.contexts.features, features_a))
     tokens = np.zeros((len(features_a), SHOWN_TOKENS), np.int64)
     found, site = np.zeros((5, *tokens.shape), np.float32), test.site
-    size = 64 * batch_multiplier(site.device)
+    size = 128 * batch_multiplier(site.device)
     for run, which, sequences, positions in clean_runs(site, test.shard, strongest.rows, size, advance):
         values, partners = strongest.values[which], features_b[which]
         removed = test.vectors(test.a, features_a[which], values)

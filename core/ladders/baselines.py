@@ -1,10 +1,10 @@
 """Baseline directions: k-means centroids, principal components and random ones."""
 
-import warnings
-
 import numpy as np
+import torch
 
-from cognates.core.dictionaries.encoding import OUTLIER_NORM
+from cognates.core.devices import linear
+from cognates.core.dictionaries.encoding import BLOCK_CELLS, OUTLIER_NORM
 from cognates.core.dictionaries.features import Features
 
 ROWS_PER_CENTROID = 4  # the fewest at which k-means is tried
@@ -22,10 +22,22 @@ def random_directions(width: int, dimension: int, rng: np.random.Generator) -> F
     return _unit(rng.standard_normal((width, dimension), np.float32))
 
 
+def lloyd(rows: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Run k-means from these centroids. One that loses all its rows stays where it is.
+
+    scikit-learn's takes over twice as long on an AMD processor, since it does not multiply by `linear`.
+    """
+    x, means = torch.from_numpy(rows), torch.from_numpy(start)
+    for _ in range(ITERATIONS):
+        offsets, blocks = means.square().sum(1) / -2, x.split(max(256, BLOCK_CELLS // len(means)))
+        nearest = torch.from_numpy(np.concatenate([linear(one, means, offsets).numpy().argmax(1) for one in blocks]))
+        counts = nearest.bincount(minlength=len(means))[:, None]
+        means = torch.where(counts > 0, torch.zeros_like(means).index_add_(0, nearest, x) / counts, means)
+    return means.numpy()
+
+
 def centroids(rows: np.ndarray, width: int, rng: np.random.Generator, gaussian: bool = False) -> Features:
     """Fit unit centroids to the centred rows or, with `gaussian`, to noise of the same covariance."""
-    from sklearn.cluster import KMeans
-
     count = min(len(rows), max(MOST_ROWS, ROWS_PER_CENTROID * width))
     x = rows[np.sort(rng.choice(len(rows), count, replace=False))].astype(np.float32)
     norms = np.linalg.norm(x, axis=1)
@@ -35,9 +47,7 @@ def centroids(rows: np.ndarray, width: int, rng: np.random.Generator, gaussian: 
         variances, axes = np.linalg.eigh((x.T @ x).astype(np.float64) / len(x))
         x = rng.standard_normal(x.shape, np.float32) @ (axes * np.sqrt(variances.clip(0))).T.astype(np.float32)
     # k-means++ takes far longer than the fit itself at these widths.
-    means = KMeans(width, init="random", n_init=1, max_iter=ITERATIONS, random_state=int(rng.integers(2**31)))
-    with warnings.catch_warnings(action="ignore"):  # repeated rows can leave a cluster empty
-        return _unit(means.fit(x).cluster_centers_)
+    return _unit(lloyd(x, x[rng.choice(len(x), width, replace=len(x) < width)]))
 
 
 def principal_components(rows: np.ndarray) -> Features:

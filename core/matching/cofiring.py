@@ -4,16 +4,34 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy import sparse
 
+from cognates.core.devices import linear
 from cognates.core.dictionaries.features import Features
 
 BLOCK_CELLS = 1 << 22  # pairs of features held densely at one time
+DENSE_SPEED = 200  # multiplications of a dense float32 product in the time of one in a sparse product
+DENSIFYING = 200  # and in the time that it takes to write out one cell
 
 
 class Cofiring(NamedTuple):
     correlation: np.ndarray  # Pearson's r over the tokens where either feature is active
     jaccard: np.ndarray  # similarity of the sets of tokens
+
+
+def dense_product(left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
+    """Return left @ right as an array. Where over about one cell in ten is filled, a dense product is quicker."""
+    (height, inner), width = left.shape, right.shape[1]
+    steps = int(np.diff(right.indptr)[left.indices].sum(dtype=np.int64))
+    if steps * DENSE_SPEED * 4 / left.dtype.itemsize <= inner * (height * width + DENSIFYING * (height + width)):
+        return (left @ right).toarray()
+    size, by_column = max(1, BLOCK_CELLS // max(height, width)), left.tocsc()
+    total = np.zeros((height, width), np.result_type(left.dtype, right.dtype))
+    for start in range(0, inner, size):
+        parts = by_column[:, start : start + size].toarray(order="C"), right[start : start + size].toarray().T
+        total += linear(*(torch.from_numpy(part.astype(total.dtype, copy=False)) for part in parts)).numpy()
+    return total
 
 
 def products(a: sparse.csc_array, b: sparse.csc_array, binary: bool) -> Iterator[tuple[slice, np.ndarray]]:
@@ -24,7 +42,7 @@ def products(a: sparse.csc_array, b: sparse.csc_array, binary: bool) -> Iterator
     size = max(1, BLOCK_CELLS // b.shape[1])
     for start in range(0, a.shape[1], size):
         block = slice(start, min(start + size, a.shape[1]))
-        yield block, (left[block] @ right).toarray()
+        yield block, dense_product(left[block], right)
 
 
 def jaccard_blocks(a: Features, b: Features) -> Iterator[tuple[slice, np.ndarray]]:

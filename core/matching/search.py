@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from cognates.core.devices import batch_multiplier
+from cognates.core.devices import batch_multiplier, linear
 from cognates.core.selection import largest_in_rows
 
 BLOCK_CELLS = 1 << 24  # cosines held at one time
@@ -26,12 +26,11 @@ class Neighbours(NamedTuple):
 
 
 def product_blocks(left: Tensor, right: Tensor, copies: int = 1) -> Iterator[tuple[slice, Tensor]]:
-    """Yield left @ right.T in blocks, each written over the last, and small enough to hold `copies` of one."""
+    """Yield left @ right.T in blocks, each small enough to hold `copies` of it."""
     size = max(1, BLOCK_CELLS * batch_multiplier(left.device) // copies // len(right))
-    space = left.new_empty(min(size, len(left)), len(right))
     for start in range(0, len(left), size):
         block = left[start : start + size]
-        yield slice(start, start + len(block)), torch.mm(block, right.T, out=space[: len(block)])
+        yield slice(start, start + len(block)), linear(block, right)
 
 
 def _top(left: Tensor, right: Tensor, count: int, absolute: bool) -> tuple[Tensor, Tensor]:

@@ -15,6 +15,7 @@ import torch
 from scipy import sparse
 
 from cognates.core.dictionaries.features import Features
+from cognates.core.matching.cofiring import dense_product
 from cognates.core.matching.search import product_blocks
 from cognates.core.swaps.contexts import Contexts
 
@@ -53,7 +54,7 @@ def _group(b: Features, own: Contexts, weights: np.ndarray, cosines: np.ndarray,
     """Add the member that raises the swap most, while one raises it enough. The weights make sum(a_i^2) 1."""
     candidates = np.flatnonzero(writes > 0)
     candidates = candidates[np.argsort(-writes[candidates], kind="stable")[:CANDIDATES]]
-    codes, directions = b.by_token[own.rows][:, candidates].toarray(), b.directions[candidates]
+    codes, directions = b.index[:, candidates][own.rows].toarray(), b.directions[candidates]
     overlaps = (codes.T * weights @ codes) * (directions @ directions.T)
     alone = 2 * writes[candidates] - overlaps.diagonal()
     chosen, gains = [], alone.copy()
@@ -86,24 +87,26 @@ def choose(
     ends = np.cumsum(counts)
     scaled = weights[contexts.rows] / np.bincount(owners, weights[contexts.rows] * contexts.values**2)[owners]
     from_contexts = np.minimum(counts / (counts + 1), 1 - COSINE_SHARE).astype(np.float32)[:, None]
-    used, columns = np.unique(contexts.rows, return_inverse=True)
+    is_used = np.bincount(contexts.rows, minlength=b.index.shape[0]) > 0
+    used, columns = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[contexts.rows]
     plain, weighted = (
-        sparse.csr_array((values.astype(np.float32), (owners, columns)), (len(features), len(used)))
+        sparse.csr_array((values.astype(np.float32), columns, np.append(0, ends)), (len(features), len(used)))
         for values in (scaled, scaled * contexts.values)
     )
     codes = b.by_token[used]
     squares, barred = codes.power(2), np.where(b.is_live if allowed is None else allowed, 0, -np.inf).astype(np.float32)
+    on_used, contexts = Features(b.directions, codes.tocsc() if groups else None), contexts._replace(rows=columns)
     partner, runner_up, nearest = np.full((3, len(features)), -1)
     found = Choice(partner, runner_up, nearest, [])
     left, right = (torch.from_numpy(side).to(device, torch.float32) for side in (a.directions[features], b.directions))
     for at, products in product_blocks(left, right, copies=4) if len(features) else ():
         cosines = products.cpu().numpy()
-        writes = cosines * (weighted[at] @ codes).toarray()
-        gains = 2 * writes - (plain[at] @ squares).toarray()
+        writes = cosines * dense_product(weighted[at], codes)
+        gains = 2 * writes - dense_product(plain[at], squares)
         ratings = (2 * cosines - 1) * (1 - from_contexts[at]) + gains * from_contexts[at] + barred
         partner[at], runner_up[at] = _take_best(ratings), _take_best(ratings)
         nearest[at] = _take_best(cosines + barred)
         for end, count, *rows in zip(ends[at], counts[at], cosines, writes, strict=True) if groups else ():
-            own = np.arange(end - count, end)
-            found.groups.append(_group(b, contexts.take(own), scaled[own], *rows))
+            own = slice(end - count, end)
+            found.groups.append(_group(on_used, contexts.take(own), scaled[own], *rows))
     return found

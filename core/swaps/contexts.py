@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +18,11 @@ class Contexts(NamedTuple):
     rows: np.ndarray  # of the activation index
     values: np.ndarray  # the feature's activation there
 
-    def take(self, which: np.ndarray) -> Contexts:
+    def take(self, which: np.ndarray | slice) -> Contexts:
         return Contexts(self.features[which], self.rows[which], self.values[which])
 
     def only(self, features: np.ndarray) -> Contexts:
-        return self.take(np.isin(self.features, features))
+        return self.take(np.isin(self.features, features, kind="table"))
 
     def counts(self, features: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.features, features, side="right") - np.searchsorted(self.features, features)
@@ -40,8 +41,14 @@ def firings_of(side: Features, features: np.ndarray) -> Contexts:
 
 def all_contexts(side: Features) -> Contexts:
     """List every firing, each feature's strongest first."""
-    firings = Contexts(expand(side.firings)[0], side.index.indices, side.index.data)
-    return firings.take(np.lexsort((-firings.values, firings.features)))
+    index = side.index
+    # A positive float's bits sort as it does. With its place in the low half, a key needs no slow stable sort.
+    keys = (~index.data.astype(np.float32).view(np.uint32)).astype(np.uint64) << np.uint64(32)
+    keys |= np.arange(index.nnz, dtype=np.uint64)
+    for start, stop in pairwise(index.indptr):
+        keys[start:stop].sort()
+    order = keys.astype(np.uint32)
+    return Contexts(np.repeat(np.arange(side.width), side.firings), index.indices[order], index.data[order])
 
 
 def spread_contexts(side: Features, count: int, rng: np.random.Generator) -> Contexts:

@@ -46,8 +46,9 @@ def members_firing(b: Features, sets: np.ndarray, owners: np.ndarray, rows: np.n
     """Find which members of the set `owners[n]` fire on the token `rows[n]`."""
     contexts, places = expand((sets >= 0).sum(axis=1)[owners])
     members = sets[owners[contexts], places]
-    values = b.by_token[rows[contexts], members] if len(contexts) else np.zeros(0, np.float32)
-    return Firings(contexts[values > 0], members[values > 0], values[values > 0])
+    values = b.at(rows[contexts], members)
+    firing = np.flatnonzero(values > 0)
+    return Firings(contexts[firing], members[firing], values[firing])
 
 
 def errors_at_hook(a: Features, b: Features, features: np.ndarray, values: np.ndarray, firing: Firings) -> np.ndarray:

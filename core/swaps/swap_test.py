@@ -33,7 +33,7 @@ from cognates.core.swaps.verdicts import AT_HOOK, FEWEST_CONTEXTS, IN_MODEL, MOS
 
 FEWEST_SCORED = 8  # contexts that must be left for scoring, if a feature is to spare any for choosing
 FEWEST_SEQUENCES = 5  # with fewer, even the choice of the set may be chance, so no result is sure
-POOLED_AT_ONCE = 1 << 21  # contexts
+POOLED_AT_ONCE = 1 << 18  # contexts
 
 
 def token_weights(norms: np.ndarray) -> np.ndarray:
@@ -42,10 +42,9 @@ def token_weights(norms: np.ndarray) -> np.ndarray:
     return (norms / median).clip(1 / OUTLIER_NORM, OUTLIER_NORM).astype(np.float64) ** -2
 
 
-def _blocks(features: np.ndarray, contexts: Contexts) -> list[np.ndarray]:
-    """Divide a list of features, by place, into blocks whose contexts fit in memory."""
-    blocks = np.cumsum(contexts.counts(features)) // POOLED_AT_ONCE
-    return np.split(np.arange(len(features)), np.flatnonzero(np.diff(blocks)) + 1)
+def _blocks(counts: np.ndarray) -> list[np.ndarray]:
+    """Divide the places of these counts of contexts into blocks that fit in the processor's cache."""
+    return np.split(np.arange(len(counts)), np.flatnonzero(np.diff(np.cumsum(counts) // POOLED_AT_ONCE)) + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +76,10 @@ class SwapTest:
     @cached_property
     def weights(self) -> np.ndarray:
         return token_weights(self.norms)
+
+    @cached_property
+    def _counted_weights(self) -> np.ndarray:
+        return self.weights * (self.outliers | ~self.is_outlier)
 
     @cached_property
     def quarters(self) -> np.ndarray:
@@ -150,7 +153,7 @@ class SwapTest:
     def _pools(self, features: np.ndarray, sets: np.ndarray, contexts: Contexts, most: int) -> Iterator[Pool]:
         """Measure each context's squared effect and swap error at the hook, for a block of sets at a time."""
         features = np.where(sets[:, 0] >= 0, features, -1)  # an empty set gets no contexts
-        for block in _blocks(features, contexts):
+        for block in _blocks(contexts.counts(features)):
             (own, rows, values), owners, _ = contexts.of(features[block])
             errors = errors_at_hook(self.a, self._b, own, values, members_firing(self._b, sets[block], owners, rows))
             squares = self.weights[rows] * [values.astype(np.float64) ** 2, errors]
@@ -163,18 +166,17 @@ class SwapTest:
     @cached_property
     def _masses(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each target feature's weighted squared activation, and in effect how many sequences that lies in."""
-        weights = self.weights * (self.outliers | ~self.is_outlier)
+        weights = self._counted_weights
         by_sequence = sparse.csr_array((weights, (self.sequences, np.arange(len(weights))))) @ self._b.by_token.power(2)
         totals = by_sequence.sum(axis=0)
         return totals, totals**2 / by_sequence.power(2).sum(axis=0).clip(min=1e-300)
 
     def _inside_and_outside(self, features: np.ndarray, partners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Sum each partner's weighted squared activation where its feature fires, and where that is silent."""
-        inside, firings = np.zeros(len(features)), self.firings(np.unique(features))
-        for block in _blocks(features, firings):
-            (_, rows, _), owners, _ = firings.of(features[block])
-            at, _, values = members_firing(self._b, partners[block, None], owners, rows)
-            inside[block] = np.bincount(owners[at], self.weights[rows[at]] * values**2, len(block))
+        inside = np.zeros(len(features))
+        for block in _blocks(self.a.firings[features] + self._b.firings[partners]):
+            together = self._b.index[:, partners[block]].multiply(self.a.index[:, features[block]].astype(bool))
+            inside[block] = self._counted_weights @ together.power(2)
         return inside, (self._masses[0][partners] - inside).clip(min=0)
 
     def _elsewhere(self, features: np.ndarray, partners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

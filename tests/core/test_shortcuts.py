@@ -1,5 +1,7 @@
 """Each shortcut that matters only at real sizes, against the plain way."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -7,13 +9,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
+from sklearn.cluster import KMeans
 
+from cognates.core import devices
 from cognates.core.dictionaries.features import Features
+from cognates.core.ladders import baselines
 from cognates.core.matching import assignment, candidates, cofiring, search
 from cognates.core.matching.matchers import MATCHERS, Problem, match
 from cognates.core.matching.pairs import best_first, one_to_one, ranked
-from cognates.core.segments import leading_within, rank_within
+from cognates.core.segments import distinct_pairs, leading_within, rank_within
 from cognates.core.selection import largest_in_rows
+from cognates.core.swaps.contexts import all_contexts
 from cognates.core.training.step import Weights, gradients, top_per_batch, top_per_row
 
 quick = settings(derandomize=True, max_examples=25, deadline=None)
@@ -109,3 +115,75 @@ def test_a_step_in_bfloat16_has_nearly_the_same_gradients(select):
     torch.testing.assert_close(codes.values, (x @ weights.encoder.T)[codes.rows, codes.latents])
     for one, other in zip(exact, rounded, strict=True):
         assert torch.cosine_similarity(one.flatten(), other.flatten(), dim=0) > 0.99
+
+
+@quick
+@given(st.integers(0, 999), st.integers(0, 200), st.booleans())
+def test_distinct_pairs_are_numpys_whether_or_not_they_come_sorted(seed, size, is_sorted):
+    keys = np.random.default_rng(seed).integers(0, 60, size)
+    keys = np.sort(keys) if is_sorted else keys
+    _, *expected = np.unique(keys, return_index=True, return_inverse=True)
+    np.testing.assert_equal(list(distinct_pairs(*np.divmod(keys, 7))), expected)
+
+
+def firing(density, shape=(700, 30), dtype=np.float32):
+    return sparse.random_array(shape, density=density, rng=np.random.default_rng(0), format="csc", dtype=dtype)
+
+
+@pytest.mark.parametrize("run", [1, 300])
+def test_activations_are_looked_up_alike_singly_and_in_long_runs(run):
+    rng, index = np.random.default_rng(0), firing(0.3)
+    features = np.repeat(rng.integers(30, size=12), run)
+    rows = rng.integers(700, size=len(features))
+    np.testing.assert_array_equal(Features(unit(rng, 30), index).at(rows, features), index.toarray()[rows, features])
+
+
+def test_firings_are_listed_strongest_first_with_ties_in_the_order_of_the_text():
+    index = firing(0.3)
+    index.data = np.ceil(20 * index.data) * np.float32(10) ** (index.indices % 5 - 2).astype(np.float32)
+    owners = np.repeat(np.arange(30), np.diff(index.indptr))
+    order = np.lexsort((-index.data, owners))
+    found = all_contexts(Features(unit(np.random.default_rng(0), 30), index))
+    np.testing.assert_equal(tuple(found), (owners[order], index.indices[order], index.data[order]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("density", "is_dense"), [(0.02, False), (0.5, True)])
+def test_a_product_of_codes_is_the_same_by_the_dense_path(monkeypatch, dtype, density, is_dense):
+    monkeypatch.setattr(cofiring, "BLOCK_CELLS", 60_000)
+    monkeypatch.setattr(cofiring, "linear", spy := mock.Mock(side_effect=devices.linear))
+    left, right = firing(density, (200, 700), dtype).tocsr(), firing(density, (700, 300), dtype).tocsr()
+    found = cofiring.dense_product(left, right)
+    np.testing.assert_allclose(found, left.toarray() @ right.toarray(), rtol=100 * np.finfo(dtype).eps)
+    assert (found.dtype, spy.called) == (dtype, is_dense)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="This build of torch has no oneDNN.")
+@pytest.mark.parametrize("rows", [(32,), (3, 37), (1000,)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_onednn_multiplies_as_exactly_as_float32_allows(monkeypatch, rows, transposed):
+    monkeypatch.setattr(devices, "prefers_onednn", lambda: True)
+    rng = np.random.default_rng(0)
+    x, weight, bias = (
+        torch.from_numpy(rng.standard_normal(size, np.float32)) for size in ((*rows, 256), (300, 256), 300)
+    )
+    weight, expected = weight.T.contiguous().T if transposed else weight, x.double() @ weight.double().T + bias
+    with mock.patch("torch.nn.functional.linear", side_effect=AssertionError):
+        torch.testing.assert_close(devices.linear(x, weight, bias).double(), expected, atol=1e-4, rtol=0)
+    devices.linear(x.requires_grad_(), weight, bias).sum().backward()
+    torch.testing.assert_close(x.grad, weight.sum(0).expand_as(x), atol=1e-4, rtol=0)
+
+
+def test_batches_are_padded_to_few_sizes_and_by_little(monkeypatch):
+    monkeypatch.setattr(devices, "prefers_onednn", lambda: True)
+    counts = np.arange(256, 2049)
+    padded = np.array([devices.padded_count(int(count), "cpu") for count in counts])
+    assert len(set(padded)) <= 25
+    assert (counts <= padded).all()
+    assert (padded <= 1.125 * counts).all()
+
+
+def test_k_means_finds_scikit_learns_centroids_from_the_same_start():
+    rows = unit(np.random.default_rng(0), 900, 8).astype(np.float64)
+    expected = KMeans(12, init=rows[:12], n_init=1, max_iter=baselines.ITERATIONS, tol=0).fit(rows).cluster_centers_
+    np.testing.assert_allclose(baselines.lloyd(rows, rows[:12]), expected, atol=1e-9)

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cognates.core.devices import batch_multiplier
+from cognates.core.devices import batch_multiplier, padded_count
 from cognates.core.segments import distinct_pairs
 from cognates.core.swaps.site import Site
 from cognates.precompute.inputs.models import delta_rule, taps
@@ -156,8 +156,10 @@ class FastRun:
     def edit_position(self, sequences: np.ndarray, positions: np.ndarray, deltas: Tensor) -> Tensor:
         kept, device = self.kept, deltas.device
         final = kept.final.new_empty(len(deltas), kept.final.shape[-1])
-        batches = -(-len(sequences) // (BATCH * batch_multiplier(device)))
-        for which in np.array_split(np.argsort(sequences, kind="stable"), batches):
+        size = BATCH * batch_multiplier(device)
+        # Whole batches have one shape. A short remainder joins the last of them.
+        for which in np.split(np.argsort(sequences, kind="stable"), range(size, len(sequences) - size // 4, size)):
+            which = which[np.arange(count := padded_count(len(which), device)) * len(which) // count]  # repeats some
             layout = Layout.of(sequences[which], positions[which], device)
             at = layout.sequence[None] + layout.span.start, layout.position[None]
             attention = Pass(kept.memory, layout)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from cognates.core.devices import batch_multiplier
+from cognates.core import devices
 
 PIECE = 1 << 22  # weights widened at one time
 
@@ -19,15 +19,15 @@ PIECE = 1 << 22  # weights widened at one time
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return x @ weight.T + bias in the precision of x, without ever holding the whole weight that wide."""
     if weight.dtype == x.dtype:
-        return nn.functional.linear(x, weight, bias)
+        return devices.linear(x, weight, bias)
     if x.requires_grad and torch.is_grad_enabled():
         return _LinearWithGradient.apply(x, weight, bias)
     rows = x.reshape(-1, x.shape[-1])
     out = rows.new_empty(len(rows), len(weight))
-    step = max(1, PIECE * batch_multiplier(x.device) // weight.shape[1])
+    step = max(1, PIECE * devices.batch_multiplier(x.device) // weight.shape[1])
     wide = rows.new_empty(min(step, len(weight)), weight.shape[1])
     for piece, columns in zip(weight.split(step), out.split(step, dim=1), strict=True):
-        torch.mm(rows, wide[: len(piece)].copy_(piece).T, out=columns)
+        columns.copy_(devices.linear(rows, wide[: len(piece)].copy_(piece)))
     return (out if bias is None else out.add_(bias)).view(*x.shape[:-1], len(weight))
 
 

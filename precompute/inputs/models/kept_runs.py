@@ -18,7 +18,8 @@ from torch import Tensor
 
 from cognates.precompute.inputs.models.sizes import memory_of
 
-MEMORY_BYTES = 1 << 28
+MEMORY_BYTES = 1 << 30  # on a CPU, and never more than a sixteenth of the memory
+TRIM_BYTES = 1 << 28  # written between two trims of the heap
 DISK_BYTES = 1 << 35  # and never more than a quarter of what is free
 
 
@@ -39,7 +40,8 @@ class KeptRuns(LRUCache[Hashable, list[Tensor]]):
 
     def __init__(self, device: torch.device) -> None:
         # A quarter of what the model's weights have left, so that the rest is there for the edits.
-        memory = max(1, memory_of(str(device)).free // 4) if device.type == "cuda" else MEMORY_BYTES
+        total, free = memory_of(str(device))
+        memory = max(1, free // 4) if device.type == "cuda" else min(MEMORY_BYTES, total // 16)
         super().__init__(memory, getsizeof=lambda tensors: min(memory, sum(tensor.nbytes for tensor in tensors)))
         self._written: dict[Hashable, tuple[int, list[tuple[torch.Size, torch.dtype]]]] = {}
         self._file: Any = None
@@ -71,5 +73,5 @@ class KeptRuns(LRUCache[Hashable, list[Tensor]]):
         if sum(self._file.write(_bytes(tensor)) for tensor in tensors) == size:
             self._written[key] = self._end, [(tensor.shape, tensor.dtype) for tensor in tensors]
             self._end += size
-            if self._end % MEMORY_BYTES < size:  # once for each MEMORY_BYTES written
+            if self._end % TRIM_BYTES < size:
                 _release_freed_memory()

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cognates.core.devices import to_float64
+from cognates.core.devices import linear, to_float64
 from cognates.precompute.inputs.models import half_precision
 
 ROWS = 4096  # of the unembedding, at one time
@@ -95,7 +95,7 @@ class FinalStates:
         return self.unembedding.logits(states)
 
     def effect(self, change: Tensor, centred: bool) -> Tensor:
-        return change @ self.unembedding.factor(centred).to(change.device)
+        return linear(change, self.unembedding.factor(centred).to(change.device).T)
 
     def effect_on(self, change: Tensor, ids: np.ndarray | None, centred: bool) -> Tensor:
         effect = self.unembedding.linear(change, ids)

@@ -63,6 +63,7 @@ class Stable(Job):
 
 
 class Centroids(Job):
+    version = 2
     area = "activations"
     uses_device = False
 
