@@ -147,7 +147,7 @@ def check_study(study: Study, base: Path, download: bool, out: Path | None) -> R
     families, model_ladders = families_of(study, base, download)
     asked, text_ladders = probing.hierarchies_of(study, base), {}
     for block in (block for block in study.ladders if not block.model):
-        probed = probing.probed_texts(asked, block.name)
+        probed = probing.unseen_texts(study, base, asked, block)
         text_ladders[block.name] = block, embedding_ladders.find_ladder(block, study, base, download, probed)
     cross_layer = [(one, other, axis) for one, other in combinations(families, 2) if (axis := _axis(one, other))]
     added, labeller = probing.kept_hierarchies(out) if out else [], _find_labeller(study, base, download)

@@ -1,4 +1,4 @@
-"""The settings of a study, as docs/study-files.md describes them."""
+"""The settings of a study, as docs/reference.md describes them."""
 
 import difflib
 from typing import Annotated, Any, Literal, Self, get_args
@@ -133,6 +133,7 @@ class Ladder(Training):
     topic_field: Name = "topic"
     against: Name | None = None  # another ladder of embeddings
     hierarchies: list[Name] | None = None  # to probe it for, in place of the [[hierarchies]] that name no ladder
+    kept_out: list[Name] = []  # more hierarchies whose texts stay out of training, so that they can be probed later
 
     def recipes(self) -> list[Recipe]:
         return [self.recipe("topk", width, k) for width, k in zip(self.widths, self.k, strict=True)]
@@ -140,7 +141,7 @@ class Ladder(Training):
     @model_validator(mode="after")
     def _usable(self) -> Self:
         compared = bool(self.data_splits or self.against)
-        of_texts = ("endpoint", "dimension", "prefix", "corpus", "data_splits", "against")
+        of_texts = ("endpoint", "dimension", "prefix", "corpus", "data_splits", "against", "kept_out")
         for_texts = [name for name in of_texts if getattr(self, name)]  # a manifest spells out every default
         sources = [self.model, self.embedder, self.embeddings]
         rules = {

@@ -32,7 +32,7 @@ def _in_ladder(block: Ladder) -> Rules:
     else:
         yield "revision hook prepend_bos tokens train_tokens", "this ladder reads no language model"
     if block.embeddings:
-        yield "prefix", "this ladder's embeddings are already made"
+        yield "prefix kept_out", "this ladder's embeddings are already made"
     if not block.endpoint:
         yield "dimension", "this ladder has no endpoint"
     if not (block.data_splits or block.against):

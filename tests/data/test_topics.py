@@ -10,7 +10,7 @@ import pytest
 from cognates import data
 from cognates.data.held_out import Names, boroughs_of, with_held_out
 from cognates.precompute.inputs.text.corpus import find_corpus
-from cognates.precompute.jobs.interpreting.probed_hierarchies import find_hierarchy, hierarchies_of, probed_texts
+from cognates.precompute.jobs.interpreting.probed_hierarchies import find_hierarchy, hierarchies_of, unseen_texts
 from cognates.precompute.store.study_file import read_study
 
 CITY = json.loads((data.HIERARCHIES / "new-york.json").read_bytes())
@@ -73,11 +73,10 @@ def test_the_released_corpora_keep_their_bytes():
 
 
 @pytest.mark.parametrize("quick", [False, True])
-def test_the_demos_released_ladders_keep_the_same_texts_out_of_training(quick):
-    """Those texts are in their dictionaries' keys, so one more hierarchy would train them again."""
-    asked = hierarchies_of(read_study(data.STUDIES / "demo.toml", quick), data.STUDIES)
-    released = ("plants-and-animals", "new-york", "graph-theory")
-    texts = tuple(sorted({text for name in released for text in find_hierarchy(name).texts}))
+def test_the_demos_ladder_of_names_keeps_the_same_texts_out_of_training_as_when_it_was_released(quick):
+    """Those texts are in its dictionaries' keys, so one more or less would train them again."""
+    study = read_study(data.STUDIES / "demo.toml", quick)
+    asked, (names,) = hierarchies_of(study, data.STUDIES), (one for one in study.ladders if one.name == "names")
+    texts = unseen_texts(study, data.STUDIES, asked, names)
     assert hashlib.sha256("\n".join(texts).encode()).hexdigest()[:12] == "c109863fa299"
-    found = [probed_texts(asked, ladder) for ladder in ("names", "minilm", "e5")]
-    assert found == ([texts, (), ()] if quick else [texts] * 3)
+    assert [one.hierarchy.name for one in asked if one.applies_to("names")] == ["plants-and-animals"]

@@ -13,7 +13,7 @@ from cognates.core.errors import InputError
 from cognates.core.interpreting.hierarchy import Hierarchy
 from cognates.precompute.inputs.text.hierarchies import read_hierarchy
 from cognates.precompute.store.kept_files import HIERARCHIES
-from cognates.precompute.store.settings import Study
+from cognates.precompute.store.settings import Ladder, Study
 
 
 def find_hierarchy(source: str | Path, base: Path = Path(), encoding: str | None = None) -> Hierarchy:
@@ -45,8 +45,11 @@ def hierarchies_of(study: Study, base: Path) -> list[Asked]:
     return asked
 
 
-def probed_texts(asked: Sequence[Asked], block: str) -> tuple[str, ...]:
-    return tuple(sorted({text for one in asked if one.applies_to(block) for text in one.hierarchy.texts}))
+def unseen_texts(study: Study, base: Path, asked: Sequence[Asked], ladder: Ladder) -> tuple[str, ...]:
+    """List the texts that a ladder may not be trained on."""
+    hierarchies = [one.hierarchy for one in asked if one.applies_to(ladder.name)]
+    hierarchies += [find_hierarchy(source, base, study.text.encoding) for source in ladder.kept_out]
+    return tuple(sorted({text for hierarchy in hierarchies for text in hierarchy.texts}))
 
 
 def kept_hierarchies(root: Path) -> list[Hierarchy]:

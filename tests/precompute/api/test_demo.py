@@ -91,14 +91,13 @@ def test_a_folder_that_holds_an_earlier_demo_keeps_its_dictionaries_and_notes(sm
     assert paths(demo(earlier.root, train=True))["topk-s0"] != before["topk-s0"]
 
 
-def test_the_bundle_holds_every_dictionary_on_pythia_and_on_names_in_under_30_mb(tmp_path):
+def test_the_bundle_holds_every_dictionary_in_under_30_mb(tmp_path):
     jobs = plan(demo_study(tmp_path, False, False).model_copy(update={"diff": None}), Path(), download=False)
     listed = [job for job in jobs if isinstance(job, Catalogue)]
     bundled = {job.family for job in listed if isinstance(job.weights, Bundled)}
-    assert bundled == {"topk", "block1", "pythia", "names"}
-    assert not {job.family for job in listed if isinstance(job.weights, Train)} & bundled
-    embedded = {job.texts.part for job in jobs if isinstance(job, Embed) and "mpnet" in job.embedder.name}
-    assert embedded == {"main"}  # the bundled ladder's training texts are not needed
+    assert bundled == {"topk", "block1", "pythia", "names", "boroughs", "topics"}
+    assert not any(isinstance(job, Train) for job in jobs)
+    assert {job.texts.part for job in jobs if isinstance(job, Embed)} == {"main"}  # no training text is needed
     files = set(data.DICTIONARIES.glob("*/*.safetensors"))
     used = {job.source for job in jobs if isinstance(job, Bundled)} | {data.DICTIONARIES / "smollm2-s0"}
     assert used == {file.parent for file in files}
