@@ -47,6 +47,20 @@ def save_sae(folder, directions, k=24, centre=None, **metadata):
     return folder
 
 
+def save_trained(folder, weights, k):
+    """Save what `train` returned for Pythia's activations."""
+    folder.mkdir()
+    tensors = {
+        "W_enc": weights.encoder.T,
+        "b_enc": weights.encoder_bias,
+        "W_dec": weights.decoder,
+        "b_dec": weights.bias,
+    }
+    metadata = {"model_name": PYTHIA, "hook_name": HOOKS[PYTHIA].name, "prepend_bos": False, "context_size": 64}
+    sae_lens_format.write(folder, {"architecture": "topk", "k": k, "metadata": metadata}, tensors)
+    return folder
+
+
 def tokens(model, part, count, context):
     texts = [text + "\n" for text in sampled_text(find_corpus("bundled"), part, 0.8, count)]
     return np.concatenate(model.tokenizer(texts).input_ids)[:count].reshape(-1, context)

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 PARTS = (
+    "release",
     "training",
     "interventions",
     "large_models",

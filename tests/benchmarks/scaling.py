@@ -1,52 +1,47 @@
-"""A whole comparison with its model, on ten times the tokens."""
+"""What ten times the width, the text or the seeds costs, from the start of a command to its last verdict.
+
+The model is tiny, so the time is that of Cognates' own arithmetic, which a real model would hide.
+"""
 
 import tempfile
 from pathlib import Path
 
-import numpy as np
+from release import VERDICTS, Version
 
-from cognates.core.training.recipe import Recipe
-from cognates.core.training.trainer import train
-from cognates.precompute import open_study
-from cognates.precompute.inputs.models.language_model import load_model
-from cognates.precompute.inputs.models.sources import find_model
-from cognates.precompute.inputs.saes import sae_lens_format
+from support import tiny  # on the path once `release` is imported  # isort: skip
 
-import inputs
-from measuring import command, target
+from measuring import target
 
-STUDY = """atlas = false
-text = {{ tokens = {tokens}, context = 64 }}
-substitution.contexts = 8
-benchmark = {{ sweeps = [], fingerprint_contexts = 8 }}
-dictionaries = [{{ paths = ["0", "1"] }}]"""
+# Width, tokens and seeds, and how far the work may grow: with the pairs of features, the text, or pairs of seeds.
+CASES = {
+    "the base": (512, 16_384, 2, 1),
+    "ten times the width": (5120, 16_384, 2, 100),
+    "ten times the text": (512, 163_840, 2, 10),
+    "ten times the seeds": (512, 16_384, 20, 190),
+}
+MOST_MEMORY = 2  # times the base's
+
+
+def to_verdicts(folder, model, width, tokens, seeds):
+    """Return the seconds of all jobs up to the verdicts, and the peak memory."""
+    folder.mkdir()
+    saes = [tiny.save_sae(folder / f"s{n}", tiny.random_tensors(n, width), model) for n in range(seeds)]
+    named = [word for sae in saes for word in ("--family", f"seeds={sae}::checked=true")]
+
+    def judged(done):
+        return sum(job["label"].startswith(VERDICTS) for job in done) == 1 + seeds
+
+    command = Version(folder, "cognates.app.cli.main")
+    jobs, peak = command.watch("out", "compare", *named, "--tokens", tokens, "--no-benchmark", enough=judged)
+    return jobs.seconds[jobs.stage.isin(["The estimate", "Verdicts"])].sum(), peak
 
 
 def main():
-    model, hook = load_model(find_model(inputs.PYTHIA), "cpu"), inputs.HOOKS[inputs.PYTHIA]
-    rows, runs = inputs.stream(model, hook, inputs.tokens(model, "train", 32_768, 64)), []
-    print("\nTwo SAEs of 512 features on Pythia-70m, through the whole benchmark")
+    print("\nThe verdicts of TopK SAEs on a tiny model")
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for seed in range(2):
-            found = train(rows, Recipe("topk", 512, 24, 300, 1024, 4e-3), seed)
-            tensors = {
-                "W_enc": found.encoder.T,
-                "b_enc": found.encoder_bias,
-                "W_dec": found.decoder,
-                "b_dec": found.bias,
-            }
-            metadata = {"model_name": inputs.PYTHIA, "hook_name": hook.name, "prepend_bos": False}
-            (folder / str(seed)).mkdir()
-            sae_lens_format.write(folder / str(seed), {"architecture": "topk", "k": 24, "metadata": metadata}, tensors)
-        for tokens in (10_000, 100_000):
-            (folder / "study.toml").write_text(STUDY.format(tokens=tokens))
-            runs.append(command("run", folder / "study.toml", "--out", folder / f"out{tokens}", "--device", "cpu"))
-            query = "FROM intervals WHERE method = 'greedy' AND metric = 'recovery' AND k = 100 AND shard = 'main'"
-            top = open_study(folder / f"out{tokens}").sql(query).value[0]
-            print(f"  {tokens:7,} tokens a shard {runs[-1]}, R of the top 100 pairs {top:.3f}")
-    time, memory = np.divide(runs[1][1:], runs[0][1:])
-    print(
-        f"  {time:.1f} times the time and {memory:.2f} times the memory; "
-        f"{target('11 and 1.25', time <= 11 and memory <= 1.25)}"
-    )
+        model, runs = tiny.save_model(Path(name, "model")), []
+        for number, (case, (*sizes, work)) in enumerate(CASES.items()):
+            runs.append(to_verdicts(Path(name, str(number)), model, *sizes))
+            time, memory = (ours / base for ours, base in zip(runs[-1], runs[0], strict=True))
+            met = target(f"{work} and {MOST_MEMORY}", time <= work and memory <= MOST_MEMORY)
+            print(f"  {case}: {runs[-1][0]:.1f} s and {runs[-1][1]:.2f} GB, {time:.1f} and {memory:.2f} times; {met}")

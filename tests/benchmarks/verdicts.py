@@ -1,13 +1,9 @@
-"""How soon the verdicts come, in processor time, and how many change with the text, on the demo's three seeds.
+"""What a few features cost, in processor time, and how many verdicts change with the text, on the demo's three seeds.
 
 To reuse the activations of a finished demo, run this file with its folder, which it adds to.
 """
 
-import io
-import os
-import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from dataclasses import replace
@@ -17,7 +13,6 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-import psutil
 import torch
 
 from cognates import data
@@ -38,7 +33,6 @@ import inputs
 from measuring import target
 
 TOKENS = 49_152  # as in the demo
-REPOSITORY, RELEASE = Path(__file__).parents[2], "37bc1db"  # version 0.1.0
 CHOSEN = [3, 17, 233, 374, 402]
 
 
@@ -50,44 +44,12 @@ def demo_seeds(folder):
     """Unpack the demo's first family, unless the folder has it. Return its jobs, and where its dictionaries are."""
     study = read_study(data.STUDIES / "demo.toml", False)
     only = {"dictionaries": study.dictionaries[:1], "ladders": [], "hierarchies": [], "simulations": None}
+    only["attributions"] = []
     study = study.model_copy(update=only | {"bundled": True})
     jobs = [job for job in plan(study, Path()) if not job.until]
     needed = in_order(job for job in jobs if kind(job) == "Index")
     assert not (runner.extend(folder, needed) if folder.exists() else runner.run(study, needed, folder)).failures
     return jobs, [folder / job.weights.folder for job in jobs if kind(job) == "Catalogue"]
-
-
-def checked_out(commit, folder):
-    """Return a folder from which Python imports `cognates` as it was at this commit."""
-    archive = subprocess.run(["git", "archive", commit], cwd=REPOSITORY, capture_output=True, check=True).stdout
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder / "cognates", filter="data")
-    return folder
-
-
-def seconds_to_verdicts(saes, out, verdict_jobs, module="cognates.app.cli.main", **environment):
-    """Start `cognates compare`, and return the processor time that it has used when its last verdicts are written."""
-    script = f"from {module} import main; main()"
-    line = [sys.executable, "-P", "-c", script, "compare", *saes, "--tokens", TOKENS, "--out", out, "--no-serve"]
-    with psutil.Popen(list(map(str, line)), stderr=subprocess.PIPE, text=True, env=os.environ | environment) as command:
-        printed = []
-        for text in command.stderr:
-            printed.append(text)
-            if sum("Judge the features" in one and "failed" not in one for one in printed) == verdict_jobs:
-                used = command.cpu_times()
-                command.kill()
-                return used.user + used.system
-    raise RuntimeError("".join(printed[-20:]))
-
-
-def answer_first(saes, folder):
-    ours = seconds_to_verdicts(saes, folder / "ours", len(saes), COGNATES_DEBUG="1")  # a line for each job
-    release = seconds_to_verdicts(
-        saes, folder / "peer", 1, "cognates.app.cli", PYTHONPATH=str(checked_out(RELEASE, folder / "release"))
-    )
-    print(f"\nTo the verdicts, {len(saes)} SAEs on {TOKENS:,} tokens, from the start of the process")
-    print(f"  {ours:.1f} s, and {release:.1f} s in version 0.1.0: {ours / release:.2f} of it")
-    print(f"  {target('at most half', ours <= release / 2)}")
 
 
 def widened(source, folder, width):
@@ -178,7 +140,6 @@ def main(demo=None):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         jobs, saes = demo_seeds(demo := Path(demo or folder / "demo"))
-        answer_first(saes[:2], folder)
         five_features(saes[:2], folder)
         changed_verdicts(jobs, demo)
 
