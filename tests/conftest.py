@@ -34,6 +34,16 @@ def frozen_libraries():
     gc.freeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_assets_cache(tmp_path_factory):
+    """What is remembered of the tests' models stays out of the user's cache."""
+    folder = str(tmp_path_factory.mktemp("assets"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_ASSETS_CACHE", folder)
+        patch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", folder)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def same_threads():
     """A job that changes the count takes other workers' cores, and changes later jobs' rounding."""

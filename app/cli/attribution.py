@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from cognates.app.cli.options import Corpus, Device, Dtype, Encoding, HookName, Model, NoServe, Port, TextColumn
+from cognates.app.cli.studies import port_to_serve
 from cognates.app.cli.terminal import command_line, open_dashboard, resumable, show, wait
-from cognates.app.dashboard.server import choose_port
 
 
 def attribute(
@@ -44,7 +44,7 @@ def attribute(
     from cognates import precompute
     from cognates.app.cli.summary import attribution_json, attribution_summary
 
-    port = None if no_serve or as_json else choose_port(port)
+    port = port_to_serve(port, not (no_serve or as_json))
     with resumable():
         found = precompute.attribute(
             *saes,

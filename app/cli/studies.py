@@ -85,9 +85,12 @@ def execute(
     from cognates.precompute.api.misreadings import Misreadings
     from cognates.precompute.engine import runner
     from cognates.precompute.findings.gate import gate
+    from cognates.precompute.inputs.models.devices import choose_device
     from cognates.precompute.jobs import plan
     from cognates.precompute.store.manifest import read_manifest
 
+    if not scheduler:
+        choose_device(device)  # a wrong name is refused before any model is looked up
     jobs, stages = plan.flattened(plan.stages(study, base, out=out))
     if fail_under is not None:
         _check_has_figure(study, jobs)

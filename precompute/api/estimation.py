@@ -21,9 +21,15 @@ from cognates.core.swaps import family
 from cognates.core.swaps.arrays import ArraySwapTest, Layout
 from cognates.core.swaps.peers import fit_of, judges_in, peers_table
 from cognates.core.swaps.verdicts import CONTROL_PASS_RATE, pass_mark
-from cognates.precompute.inputs.activations import as_tensor, blocks_of, check_dimensions, dimensions_of, present_rows
-from cognates.precompute.inputs.items import numbered_groups
 from cognates.precompute.inputs.saes.functions import CHECKED_ROWS, check_codes, each_sae, function_sae, is_function
+from cognates.precompute.inputs.tensors import (
+    as_tensor,
+    blocks_in,
+    check_dimensions,
+    dimensions_of,
+    numbered_groups,
+    present_rows,
+)
 from cognates.precompute.store.schemas import rows as table_rows
 from cognates.precompute.wording import joined_names
 
@@ -120,7 +126,7 @@ def estimate(*saes: Any, activations: Any, groups: Any = None) -> Estimate:
         groups: A name or number for each item. Items that share one count as one piece of evidence.
     """
     named, given = _named(saes), as_tensor(activations)
-    present = present_rows(blocks_of(given), {})
+    present = present_rows(blocks_in(given), {})
     layout = Layout(present, numbered_groups(groups, len(present), "groups"))
     rows = given.flatten(0, -2) if present.all() else given.flatten(0, -2)[torch.from_numpy(present.ravel())]
     # The caller's autocast would round the cosines.

@@ -16,6 +16,7 @@ from cognates.precompute.engine.hub_commits import commits_of
 from cognates.precompute.engine.job import Job, in_order
 from cognates.precompute.engine.progress import Meter
 from cognates.precompute.engine.released_keys import released_paths, with_released_keys
+from cognates.precompute.engine.rewriting import models_of
 from cognates.precompute.engine.study_models import check_models, with_study_dtype
 from cognates.precompute.inputs.models.devices import choose_device
 from cognates.precompute.store import writer
@@ -124,6 +125,8 @@ class _Run:
         self._failures: list[Exception] = []
         _check_space(root, list(self._waiting.values()), pool.size)
         check_models(list(self._waiting.values()), pool.device if isinstance(pool, ThisProcess) else None)
+        for model in () if isinstance(pool, ThisProcess) else models_of(list(self._waiting.values())):
+            model.weight_files()  # workers may have no connection to the hub
         self._ledger = writer.Ledger(root, manifest, [self.entry(job) for job in jobs if listed])
         self._meter = Meter(root, list(self._waiting.values()), self._stages, self._ledger.flush)
 

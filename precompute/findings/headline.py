@@ -13,12 +13,7 @@ from cognates.precompute.store.reader import StudyReader
 
 MUCH_UNSEEN = 0.03  # of the width: about half of the rest of the interval, with three seeds
 POOR_AGREEMENT = 0.85  # a cosine over 0.7 agrees with the model about this often
-# The figures are those of "A trained witness" in docs/results.md.
-WITNESS_WORTH = (
-    "A witness is an SAE of another width or fit, so its silence says nothing against a feature. In a trial on "
-    "Pythia-70m, 83% of what a witness trained by default confirmed was reproducible in two more seeds, and it "
-    "confirmed 63% of the reproducible features."
-)
+WITNESS_WORTH = "A witness is an SAE of another width or fit, so its silence says nothing against a feature."
 _SOUGHT_IN = {"relative": "a related SAE", "copy": "a copy"}
 
 

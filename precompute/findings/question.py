@@ -54,7 +54,7 @@ class Question(NamedTuple):
         glance: The paragraphs and small tables that a run always ends on. Without it, a run prints the `sentences`
             of its first question, and the first sentence of each other one while there is room.
         cautions: What a reader must know before trusting the study.
-        tables: By their key in `--json`, in a notebook's `table` and in docs/columns.md.
+        tables: By their key in `--json`, and in a notebook's `table`.
         report: Its sections of the report.
         figures: A notebook's figures by name, for the dictionary and the features that its user may have named.
         is_asked: If not, the question has no sentences, glance or sections.

@@ -70,8 +70,4 @@ REASONS = {
     ),
 }
 
-# From data/studies/training-longer.toml, as docs/results.md reports it.
-TRAINING_LONGER = (
-    "In our trial with small SAEs on Pythia-70m, five times the steps raised the share of features that pass in "
-    "another seed from 27% to 49%. To see what yours would gain, run a family with more steps beside this one."
-)
+TRAINING_LONGER = "To see what longer training would gain, run a family with more steps beside this one."

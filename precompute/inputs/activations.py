@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,90 +14,23 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
-from cognates.core.dictionaries.dictionary import Dictionary
 from cognates.core.errors import InputError
 from cognates.core.swaps.arrays import Layout
-from cognates.precompute.inputs.files.arrays import block_rows, is_parquet, read_blocks, shards_in
+from cognates.precompute.inputs.files.arrays import is_parquet, read_blocks, shards_in
 from cognates.precompute.inputs.files.columns import column_key
-from cognates.precompute.inputs.items import Items, items_in_memory, numbered_groups, read_items
-
-IN_MEMORY = "the array"  # the name of activations that are in no file
-Block = tuple[str, int, Tensor]  # its file's name, the number of its first item there, and its items
-
-
-def as_tensor(activations: Any) -> Tensor:
-    """View a tensor or an array as a tensor. It is only ever read."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # that a mapped array is read-only
-            array = activations if isinstance(activations, Tensor) else np.ascontiguousarray(activations)
-            return torch.as_tensor(array).detach()
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(
-            f"The activations are a {type(activations).__name__} that is no array of numbers. Give one tensor or "
-            "NumPy array, and pad items of unequal length with zeros."
-        ) from error
+from cognates.precompute.inputs.items import Items, items_in_memory, read_items
+from cognates.precompute.inputs.tensors import IN_MEMORY, Block, as_tensor, blocks_in, numbered_groups, present_rows
 
 
 def blocks_of(source: Tensor | tuple[Path, ...]) -> Iterator[Block]:
     if isinstance(source, Tensor):
-        array = torch.atleast_1d(source)
-        size = block_rows(array)
-        yield from ((IN_MEMORY, start, array[start : start + size]) for start in range(0, len(array), size))
+        yield from blocks_in(source)
         return
     for path in source:
         start = 0
         for block in read_blocks(path):
             yield str(path), start, block
             start += len(block)
-
-
-def check_dimensions(name: str, found: int, dimensions: Mapping[str, int]) -> None:
-    for reader, dimension in dimensions.items():
-        if found != dimension:
-            raise InputError(
-                f"{reader} reads vectors of {dimension} numbers, but those in {name} have {found}. Give the "
-                "activations that it was trained on, with their dimension as the last axis."
-            )
-
-
-def _check_axes(name: str, block: Tensor) -> None:
-    if block.ndim not in (2, 3) or not block.is_floating_point():
-        raise InputError(
-            f"There are {block.ndim} axes of {str(block.dtype).removeprefix('torch.')} in {name}. Give floats as "
-            "[rows, dimension] or [items, positions, dimension]. For a convolution's maps, that is "
-            "x.flatten(2).transpose(1, 2)."
-        )
-
-
-def present_rows(blocks: Iterable[Block], dimensions: Mapping[str, int]) -> np.ndarray:
-    """Check every block against each named dimension, and tell which of [items, positions] are not padding."""
-    parts, shapes = [], set[tuple[int, int]]()
-    for name, start, block in blocks:
-        _check_axes(name, block)
-        check_dimensions(name, block.shape[-1], dimensions)
-        if len(shapes := shapes | {(block.ndim, block.shape[-1])}) > 1:
-            raise InputError(f"{name} has other axes or another dimension than the shards before it. Save them alike.")
-        norms = block.float().norm(dim=-1).reshape(len(block), -1).cpu().numpy()
-        if not (finite := np.isfinite(norms).all(axis=1)).all():
-            raise InputError(
-                f"Item {start + finite.argmin():,} of {name}, counting from 0, has NaN, infinite or huge values. "
-                "Compute the activations again, in float32 if they overflowed, or leave such items out."
-            )
-        parts.append(norms > 0)
-    if not any(part.any() for part in parts):
-        raise InputError("The activations are empty or all zeros. Check how they were saved.")
-    length = max(part.shape[1] for part in parts)
-    return np.concatenate([np.pad(part, ((0, 0), (0, length - part.shape[1]))) for part in parts])
-
-
-def dimensions_of(saes: Mapping[str, Dictionary]) -> dict[str, int]:
-    """Return what each SAE reads, and refuse a transcoder."""
-    for name, sae in saes.items():
-        if sae.is_transcoder:
-            raise InputError(
-                f"{name} is a transcoder, which predicts another tensor than it reads. Compare it in its model instead."
-            )
-    return {name: sae.input_dimension for name, sae in saes.items()}
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from cognates.core.errors import InputError
-from cognates.core.seeds import generator
 from cognates.precompute.inputs.files.columns import Columns, Row, cell_text
 from cognates.precompute.inputs.files.decoding import read_lines
 from cognates.precompute.inputs.files.tables import read_table, rows_of
 from cognates.precompute.inputs.text.documents import layout_of
 
-FEWEST_GROUPS = 4  # one for each quarter
 SHOWN_CHARACTERS = 1000
 _STAND_INS = ("name", "label", "title", "caption", "sequence", "path", "file", "item", "id", "group")
 
@@ -71,24 +68,3 @@ def items_in_memory(given: Any, column: str | None = None) -> Items:
     except (TypeError, ValueError) as error:
         raise InputError(f"items cannot be read ({error}). Give a file, a DataFrame or a list of texts.") from error
     return _of_rows(rows_of(placed, _columns(column), "items"), "items")
-
-
-def numbered_groups(groups: Any, count: int, origin: str) -> np.ndarray:
-    """Number the groups of `count` items in a seeded random order. Without groups, each item is its own."""
-    given = [None] * count if groups is None else groups.tolist() if hasattr(groups, "tolist") else list(groups)
-    if len(given) != count:
-        raise InputError(
-            f"{origin} has {len(given):,} items, but the activations have {count:,}. Give one for each row or, for "
-            "items by positions, one for each item, in the same order."
-        )
-    try:
-        named = pd.factorize(pd.Series(given, dtype=object))[0]
-    except TypeError as error:
-        raise InputError(f"{origin} has several groups for one item. Give each one name or number.") from error
-    numbers, distinct = pd.factorize(np.where(named < 0, -1 - np.arange(count), named))
-    if len(distinct) < FEWEST_GROUPS:
-        raise InputError(
-            f"The activations have {len(distinct)} independent {'items' if groups is None else 'groups'}, and an "
-            f"interval needs at least {FEWEST_GROUPS}. Give more, or divide them into smaller groups."
-        )
-    return generator("groups").permutation(len(distinct))[numbers]

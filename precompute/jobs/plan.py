@@ -16,6 +16,7 @@ from cognates.precompute.jobs.changes import plan_diff as diffs
 from cognates.precompute.jobs.changes.plan_cross_layer import CrossLayerPlanner
 from cognates.precompute.jobs.checking import ResolvedStudy, check_study
 from cognates.precompute.jobs.dictionaries.catalogue import Catalogue
+from cognates.precompute.jobs.dictionaries.quality import Quality
 from cognates.precompute.jobs.families.family import Family
 from cognates.precompute.jobs.families.witness import announce_witness
 from cognates.precompute.jobs.interpreting import plan as interpreting
@@ -64,7 +65,7 @@ def _benchmark(planner: BenchmarkPlanner, found: ResolvedStudy) -> Iterator[Job]
         yield from planner.fingerprint_tables(ladder)
 
 
-def _on_language_models(planner: BenchmarkPlanner, found: ResolvedStudy) -> Goals:
+def _first_results(planner: BenchmarkPlanner, found: ResolvedStudy) -> Goals:
     families, cross_layer = found.families, CrossLayerPlanner(planner, found.families, found.cross_layer)
     unbenchmarked = [family for family in families if family.on_arrays or not planner.study.benchmark.run]
     first = families[0] if families and families[0].pairs and families[0] not in unbenchmarked else None
@@ -81,8 +82,10 @@ def _on_language_models(planner: BenchmarkPlanner, found: ResolvedStudy) -> Goal
         yield name, planner.first_look(first, *first.pairs[0])
     yield "Pairs and quality", (job for family in unbenchmarked for job in planner.without_benchmark(family))
     of_several_widths = [family for family in families if len({one.weights.width for one in family.members}) > 1]
-    for ladder in of_several_widths + found.model_ladders:
-        yield f"Splits in {ladder.name}", planner.ladder(ladder)
+    for ladder in (on_models := of_several_widths + found.model_ladders):
+        yield f"Splits in {ladder.name}", (job for job in planner.ladder(ladder) if not isinstance(job, Quality))
+    yield from _on_embeddings(planner, found)
+    yield "The ladders' quality", (job for ladder in on_models for job in planner.ladder(ladder))
     if opens_on_seeds:
         yield from (matches, swaps)
 
@@ -124,16 +127,13 @@ def _whole(
     out: Path | None,
 ) -> Goals:
     study, families = planner.study, found.with_text
-    first, *later = (
-        [(name, list(jobs)) for name, jobs in part(planner, found)]
-        for part in (_on_language_models, _on_embeddings, _details)
-    )
-    goals = [job for part in (first, *later) for _, jobs in part for job in jobs]
+    first, later = ([(name, list(jobs)) for name, jobs in part(planner, found)] for part in (_first_results, _details))
+    goals = [job for _, jobs in (*first, *later) for job in jobs]
     names = Counter(name for name, _ in {(j.name, j.key) for j in goals + differences if isinstance(j, Catalogue)})
     if repeated := [name for name, count in names.items() if count > 1]:
         raise InputError(f"[diff] and a family both have a dictionary named '{repeated[0]}'. Rename either.")
     yield from (*first, (ATTRIBUTION, tasks), (LABELS, imported_labels.imports(study, goals + differences, base, out)))
-    yield from (*later[0], (DIFFERENCES, differences), *later[1])
+    yield from ((DIFFERENCES, differences), *later)
     if study.weights_only:  # with a model, the verdicts have found them
         yield "Copies and relatives", [Peers(tuple(one.members), grouped=True) for one in found.families if one.pairs]
     comparisons = [job for job in goals if isinstance(job, Comparison)]
@@ -154,7 +154,7 @@ def _whole(
 
 def stages(study: Study, base: Path, download: bool = True, out: Path | None = None) -> list[Stage]:
     """Check a study and list its stages. Its paths are relative to `base`, and `out` may hold earlier additions."""
-    with hub.pinned(recorded_commits(out), check=True):
+    with hub.pinned(recorded_commits(out), check=True, wait=True):
         return _stages(study, base, download, out)
 
 

@@ -14,8 +14,8 @@ from cognates.precompute.inputs.files.columns import column_key
 from cognates.precompute.inputs.files.containers import SUFFIXES, natural_order, open_container, stores_every_value
 from cognates.precompute.inputs.files.tables import KINDS
 from cognates.precompute.inputs.files.unpacking import BLOCK, reading
+from cognates.precompute.inputs.tensors import block_rows
 
-BLOCK_VALUES = 1 << 22
 _NAMES = ("activations", "activation", "embeddings", "embedding", "vectors", "vector")
 
 
@@ -46,10 +46,6 @@ def _mapped(path: Path) -> tuple[str, Tensor]:
     if not stores_every_value(tensor):
         raise InputError(f"{path} does not store every value of its array. Save it as a dense tensor.")
     return kind, tensor
-
-
-def block_rows(array: Tensor | np.ndarray) -> int:
-    return max(1, BLOCK_VALUES // max(1, int(np.prod(array.shape[1:]))))
 
 
 def _is_list(kind: pa.DataType) -> bool:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from huggingface_hub import constants, model_info, resolve_revision, snapshot_download
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
+from huggingface_hub.utils import filter_repo_objects
 
 from cognates.core.errors import InputError
 
@@ -32,6 +33,7 @@ class _Pins:
     commits: Mapping[str, str] | None
     check: bool
     ask: bool
+    wait: bool
     answers: dict[str, _Remote | str] = field(default_factory=dict)  # so that a push cannot split one plan
     noted: set[str] = field(default_factory=set)
 
@@ -40,15 +42,18 @@ _pins: ContextVar[_Pins | None] = ContextVar("pins", default=None)
 
 
 @contextmanager
-def pinned(commits: Mapping[str, str] | None, check: bool = False, ask: bool = True) -> Iterator[None]:
+def pinned(
+    commits: Mapping[str, str] | None, check: bool = False, ask: bool = True, wait: bool = False
+) -> Iterator[None]:
     """Within this context, resolve hub names to the commits that a study recorded.
 
     Args:
         commits: By `with_revision`. None is a study that recorded none, and was made from the cached copies.
         check: Whether to ask the hub all the same, and say if it has a newer commit.
         ask: False keeps to the cache, so that nothing is downloaded.
+        wait: Whether to leave models' weights for `finish` to download, when a job first needs them.
     """
-    token = _pins.set(_Pins(commits, check, ask))
+    token = _pins.set(_Pins(commits, check, ask, wait))
     try:
         yield
     finally:
@@ -128,16 +133,23 @@ def listing(repository: str) -> list[str] | None:
     return remote.files if isinstance(remote, _Remote) else None
 
 
+def _matching(files: Sequence[str], patterns: Sequence[str]) -> list[str]:
+    return list(filter_repo_objects(files, allow_patterns=list(patterns))) if patterns else []
+
+
 def _download(
     repository: str,
     remote: _Remote,
     choices: Sequence[Sequence[str]],
     complete: Callable[[Path], bool],
     extras: Sequence[str],
+    wait: bool,
 ) -> Path | None:
     folder = _snapshot(repository, remote.commit)
-    if lacking := [name for name in extras if name in remote.files and not (folder and (folder / name).exists())]:
+    if lacking := [name for name in _matching(remote.files, extras) if not (folder and (folder / name).exists())]:
         folder = Path(snapshot_download(repository, revision=remote.commit, allow_patterns=lacking))
+    if wait and folder and any(_matching(remote.files, patterns) for patterns in choices):
+        return folder
     for patterns in choices:
         if not (folder and complete(folder)):
             folder = Path(snapshot_download(repository, revision=remote.commit, allow_patterns=list(patterns)))
@@ -152,27 +164,30 @@ def fetch(
     cure: str,
     extras: Sequence[str] = (),
     whole: bool = True,
+    can_wait: bool = False,
 ) -> Path:
     """Download each choice of file patterns in turn until the folder is `complete`, and return that folder.
 
-    `extras` name files that are fetched if the hub has them, and that a cached folder may lack. Unless the files are
-    `whole`, a newer commit does not take the place of the cached one for those who load it offline.
+    `extras` match files that are fetched if the hub has them, and that a cached folder may lack. Unless the files are
+    `whole`, a newer commit does not take the place of the cached one for those who load it offline. With `can_wait`,
+    a context that waits gets the folder with only the extras.
     """
     pins, commit = _pins.get(), _pin(repository, revision)
     held = _snapshot(repository, commit or revision)
     held = held if held and complete(held) else None
     if held and commit and pins and pins.commits and not pins.check:
         return held
-    remote = _ask(repository, commit or revision)
+    # With a whole copy of another commit at hand, a failed download falls back to that, so it is tried now.
+    remote, wait = _ask(repository, commit or revision), bool(can_wait and pins and pins.wait and not held)
     cause = remote if isinstance(remote, str) else "the hub's copy lacks the files needed"
     if isinstance(remote, _Remote):
         try:
-            folder = _download(repository, remote, choices, complete, extras)
+            folder = _download(repository, remote, choices, complete, extras, wait)
         except Exception as error:  # the HTTP client's errors share no base with the hub's
             folder, cause = None, _cause(error, commit or revision)
         if folder:
             named = _snapshot(repository, revision)
-            if not commit and (named is None or (whole and named != folder)):
+            if not commit and (named is None or (whole and named != folder and complete(folder))):
                 with suppress(Exception):  # points the cache's name at the commit, now that its files are here
                     resolve_revision(repository, revision=revision)
             return folder
@@ -181,3 +196,10 @@ def fetch(
     if held:
         return held
     raise InputError(f"Cannot get '{with_revision(repository, commit or revision)}': {cause}. {cure}")
+
+
+def finish(folder: Path, choices: Sequence[Sequence[str]], complete: Callable[[Path], bool], cure: str) -> None:
+    """Download what `fetch` left for later, at the commit that the folder holds."""
+    for repository, commit in () if complete(folder) else commit_at(folder).items():
+        with pinned({}):
+            fetch(repository, commit, choices, complete, cure)

@@ -1,4 +1,4 @@
-"""How much the readers of text take, and how they refuse more. docs/text.md lists the same numbers."""
+"""How much the readers of text take, and how they refuse more. docs/inputs.md lists the same numbers."""
 
 from pathlib import Path
 

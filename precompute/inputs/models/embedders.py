@@ -18,6 +18,7 @@ from cognates.core.devices import batch_multiplier, fast_dtype
 from cognates.core.errors import InputError, first_line
 from cognates.precompute.inputs.files import hub
 from cognates.precompute.inputs.files.hashing import digest_files
+from cognates.precompute.inputs.models.layers import multiply_quickly
 from cognates.precompute.inputs.models.model_files import weight_files
 from cognates.precompute.inputs.models.model_names import split_revision
 from cognates.precompute.inputs.models.model_source import LOCAL
@@ -26,6 +27,7 @@ PRICED_TOKENS = 20
 BATCH = 64
 _SMALL_FILES = ["*.json", "vocab.txt", "merges.txt", "*.model"]
 _WEIGHTS = (["model*.safetensors", "*Dense/*.safetensors"], ["pytorch_model*.bin", "*Dense/*.bin"])
+_CURE = "Check the name and the connection, or give a local folder as the ladder's embedder."
 # Models that were trained with a prefix, and whose files do not say so.
 _PREFIXES = {r"\be5-(small|base|large)": "query: ", r"nomic-embed": "clustering: "}
 
@@ -46,9 +48,18 @@ class LocalEmbedder:
     def commits(self) -> dict[str, str]:
         return {} if Path(self.name).is_absolute() else {self.name: self.content}
 
+    def weight_files(self) -> tuple[Path, ...]:
+        """Return the files of its weights, and download them if planning left that for later."""
+        hub.finish(self.folder, _WEIGHTS, _is_complete, _CURE)
+        return tuple(weight_files(self.folder))
+
+    def _loaded(self, device: str) -> Any:
+        self.weight_files()
+        return _load(self.folder, device)
+
     def embed(self, texts: Sequence[str], device: str, quick: bool = False) -> np.ndarray:
         """Embed texts as [texts, dimension]. With `quick`, products may be rounded to bfloat16 where that is faster."""
-        model = _load(self.folder, device)
+        model = self._loaded(device)
         # Batched by their length in tokens: the library goes by characters, and so pads more.
         order = np.argsort([len(ids) for ids in model.tokenizer(list(texts), truncation=True).input_ids], kind="stable")
         size = BATCH * batch_multiplier(device) * (4 if max(map(len, texts)) < 100 else 1)
@@ -63,7 +74,7 @@ class LocalEmbedder:
 
     def count_tokens(self, texts: Sequence[str], device: str) -> tuple[list[int], int]:
         """Return each text's length with its prefix, and the most tokens that the model reads."""
-        model = _load(self.folder, device)
+        model = self._loaded(device)
         encoded = model.tokenizer([f"{self.prefix or ''}{text}" for text in texts], verbose=False)
         return [len(ids) for ids in encoded.input_ids], model.max_seq_length
 
@@ -76,15 +87,19 @@ def _load(folder: Path, device: str) -> Any:
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
     try:
-        return SentenceTransformer(str(folder), device=device, trust_remote_code=False)
+        return multiply_quickly(SentenceTransformer(str(folder), device=device, trust_remote_code=False))
     except Exception as error:  # a damaged file and an unknown module raise many kinds
         raise InputError(
             f"sentence-transformers cannot load {folder}: {first_line(error)} Check that it is whole."
         ) from error
 
 
+def _has_config(folder: Path) -> bool:
+    return (folder / "config.json").exists()
+
+
 def _is_complete(folder: Path) -> bool:
-    return bool(weight_files(folder)) and (folder / "config.json").exists()
+    return bool(weight_files(folder)) and _has_config(folder)
 
 
 def embeds_texts(found: LocalEmbedder) -> bool:
@@ -103,10 +118,10 @@ def find_embedder(name: str, prefix: str | None, download: bool = True) -> Local
         content = digest_files(sorted({path for pattern in patterns for path in folder.rglob(pattern)}))
         name, key_name = str(folder.resolve()), LOCAL
     else:
-        cure = "Check the name and the connection, or give a local folder as the ladder's embedder."
-        choices = [_SMALL_FILES + weights for weights in _WEIGHTS] if download else [["*.json"]]
-        complete = _is_complete if download else lambda path: (path / "config.json").exists()
-        folder = hub.fetch(*split_revision(name), choices, complete, cure, whole=download)
+        if download:
+            folder = hub.fetch(*split_revision(name), _WEIGHTS, _is_complete, _CURE, _SMALL_FILES, can_wait=True)
+        else:
+            folder = hub.fetch(*split_revision(name), [], _has_config, _CURE, ["*.json"], whole=False)
         content, key_name = folder.name, name
     try:
         config = json.loads((folder / "config.json").read_bytes())

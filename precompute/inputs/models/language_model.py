@@ -6,7 +6,7 @@ import gc
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from cognates.precompute.inputs.models.loading import load_network, load_tokeniz
 from cognates.precompute.inputs.models.model_source import ModelSource
 from cognates.precompute.inputs.models.plain_site import PlainSite
 from cognates.precompute.inputs.models.readouts import FinalStates, LogitStates, Unembedding
+from cognates.precompute.inputs.models.remembered import remembered
 from cognates.precompute.inputs.models.token_text import DecodedText, Ids, TokenDecoder
 
 log = logging.getLogger("cognates")
@@ -33,11 +34,14 @@ def first_token(tokenizer: Any) -> int:
     return tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
 
 
-@cache
 def tokenizer_adds_bos(source: ModelSource) -> bool:
     """Return whether a model's tokenizer starts a text with BOS unasked."""
-    tokenizer = load_tokenizer(source)
-    return tokenizer.encode("a")[0] == first_token(tokenizer)
+
+    def adds_bos() -> bool:
+        tokenizer = load_tokenizer(source)
+        return tokenizer.encode("a")[0] == first_token(tokenizer)
+
+    return remembered(adds_bos, source.tokenizer_folder or source.folder, "adds BOS")
 
 
 def special_tokens(tokenizer: Any) -> list[int]:

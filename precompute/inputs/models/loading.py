@@ -12,6 +12,7 @@ from torch import Tensor
 from cognates.core.errors import InputError, first_line
 from cognates.precompute.inputs.models import adapters
 from cognates.precompute.inputs.models.half_precision import compute_in_float32
+from cognates.precompute.inputs.models.layers import multiply_quickly
 from cognates.precompute.inputs.models.model_files import GENERATION_CONFIG, has_two_saves
 from cognates.precompute.inputs.models.model_source import ModelSource
 from cognates.precompute.inputs.models.sizes import place
@@ -26,7 +27,7 @@ def _read_weights(source: ModelSource, narrow: bool) -> dict[str, Tensor]:
     from transformers.modeling_utils import load_state_dict
 
     weights = {}
-    for path in source.weights:
+    for path in source.weight_files():
         if narrow and path.suffix == ".safetensors":
             with safe_open(path, "pt", backend="pread") as file:
                 for name in file.offset_keys():
@@ -93,6 +94,7 @@ def load_network(source: ModelSource, device: str) -> Any:
 
     transformers.logging.disable_progress_bar()
     placement = place(source, device)
+    source.weight_files()
     if "max_memory" in placement:
         logging.getLogger("cognates").warning(f"{source.name} is spread over {len(placement['max_memory'])} GPUs.")
     try:
@@ -122,4 +124,4 @@ def load_network(source: ModelSource, device: str) -> Any:
     compute_in_float32(network.eval().requires_grad_(False))
     if source.adapter:
         adapters.flatten_head(network)
-    return network
+    return multiply_quickly(network)

@@ -43,12 +43,17 @@ def folder_of(name: str, revision: str | None, download: bool) -> Path:
     if not re.fullmatch(HUB_NAME, name):
         raise InputError(f"The model folder {name} does not exist. Give a folder or a hub name with --model.")
     if download:
-        return hub.fetch(name, revision, _WEIGHTS, _is_complete, CURE, _SMALL_FILES)
+        return hub.fetch(name, revision, _WEIGHTS, _is_complete, CURE, _SMALL_FILES, can_wait=True)
     with suppress(InputError):
         if revision:
             return hub.fetch(name, revision, [], _has_config, CURE, [CONFIG, ADAPTER_CONFIG], whole=False)
     # Another revision's shape is enough for an estimate.
     return hub.fetch(name, None, [], _has_config, CURE, [CONFIG, ADAPTER_CONFIG], whole=False)
+
+
+def download_weights(folder: Path) -> tuple[Path, ...]:
+    hub.finish(folder, _WEIGHTS, has_weights, CURE)
+    return tuple(model_files.weight_files(folder, shards_first=False))
 
 
 def resolve_base_name(named: str, own: Path) -> str:

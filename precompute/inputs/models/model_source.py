@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import ClassVar
@@ -14,6 +14,8 @@ from cognates.precompute.inputs.files import hub
 from cognates.precompute.inputs.models import model_files
 from cognates.precompute.inputs.models.anatomy import Anatomy
 from cognates.precompute.inputs.models.hooks import Hook
+from cognates.precompute.inputs.models.model_folders import download_weights
+from cognates.precompute.inputs.models.remembered import remembered
 
 LOCAL = "local"
 
@@ -34,7 +36,7 @@ class ModelSource:
     dtype: str = "float32"  # in which the weights are held; see half_precision.py
     tokenizer_of: str | None = None  # a hash of the tokenizer, if it is borrowed from another model
     tokenizer_folder: Path | None = field(default=None, compare=False)  # None if a dry run has not fetched it
-    weights: tuple[Path, ...] = field(default=(), compare=False)
+    weights: tuple[Path, ...] = field(default=(), compare=False)  # empty until they are downloaded
     adapter: Path | None = field(default=None, compare=False)  # its folder
     commits: dict[str, str] = field(default_factory=dict, compare=False)  # of all that it takes from the hub
 
@@ -42,6 +44,10 @@ class ModelSource:
     def given(self) -> str:
         """The name as a user would type it, with any revision."""
         return hub.with_revision(self.name, self.revision)
+
+    def weight_files(self) -> tuple[Path, ...]:
+        """Return the files of its weights, and download them if planning left that for later."""
+        return self.weights or download_weights(self.folder)
 
     def with_tokenizer_at(self, folder: Path) -> ModelSource:
         digest = model_files.digest(
@@ -67,7 +73,9 @@ class ModelSource:
         Where several hooks are one tensor, that is the name of the stream or of what is added to it.
         """
         self.check_layer(hook.canonical)
-        return hook.canonical if hook.between_blocks else self.anatomy.resolve(hook)
+        if hook.between_blocks:
+            return hook.canonical
+        return Hook(*remembered(lambda: astuple(self.anatomy.resolve(hook)), self.folder, "name", hook))
 
     def hooks_in(self, layer: int) -> list[Hook]:
         """Return one hook for each tensor of a block, its input included."""
@@ -76,7 +84,9 @@ class ModelSource:
     def dimension_at(self, hook: Hook) -> int:
         """Return the length of the vectors at a hook."""
         hook = self.resolve(hook)
-        return self.dimension if hook.between_blocks else self.anatomy.dimension_at(hook)
+        if hook.between_blocks:
+            return self.dimension
+        return remembered(lambda: self.anatomy.dimension_at(hook), self.folder, "dimension", hook)
 
     @property
     def has_fast_path(self) -> bool:

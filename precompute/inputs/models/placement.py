@@ -118,9 +118,9 @@ def placement_of(
             f"{name} is a transcoder, and its files do not say what it writes. Add that to its name, as in "
             "::hook_out=blocks.3.hook_mlp_out."
         )
-    named = model or dictionary.model or ""
+    named, asked = model or dictionary.model or "", Hook.parse(hook or dictionary.hook or "")
     source = named if isinstance(named, ModelSource) else find_model(named, revision or dictionary.revision, download)
-    reads = source.resolve(Hook.parse(hook or dictionary.hook or ""))
+    reads = source.resolve(asked)
     writes = source.resolve(Hook.parse(dictionary.hook_out)) if dictionary.hook_out else None
     for verb, size, where in (("reads", dictionary.input_dimension, reads), ("writes", dictionary.dimension, writes)):
         if where and size != source.dimension_at(where):

@@ -17,6 +17,7 @@ from cognates.precompute.inputs.models.model_files import ADAPTER_CONFIG
 from cognates.precompute.inputs.models.model_folders import CURE, folder_of, has_weights, resolve_base_name
 from cognates.precompute.inputs.models.model_names import full_name, split_revision
 from cognates.precompute.inputs.models.model_source import LOCAL, ModelSource
+from cognates.precompute.inputs.models.remembered import remembered
 
 
 def find_model(
@@ -110,7 +111,8 @@ def _adapted(
     )
 
 
-def _from_config(name: str, revision: str | None, content: str, folder: Path) -> ModelSource:
+def _shape(name: str, folder: Path) -> tuple[str, int, int, int]:
+    """Return a model's type, blocks, dimension and most positions."""
     from transformers import AutoConfig
 
     try:
@@ -121,6 +123,9 @@ def _from_config(name: str, revision: str | None, content: str, folder: Path) ->
             f"The config.json of {name} is not that of a language model that transformers knows: "
             f"{first_line(error)} Check the file, or name another model."
         ) from error
-    longest = getattr(config, "max_position_embeddings", None) or 2048
-    key_name = LOCAL if Path(name).is_absolute() else name
-    return ModelSource(name, key_name, revision, content, folder, config.model_type, layers, dimension, longest)
+    return config.model_type, layers, dimension, getattr(config, "max_position_embeddings", None) or 2048
+
+
+def _from_config(name: str, revision: str | None, content: str, folder: Path) -> ModelSource:
+    shape = remembered(lambda: _shape(name, folder), folder, "shape")
+    return ModelSource(name, LOCAL if Path(name).is_absolute() else name, revision, content, folder, *shape)

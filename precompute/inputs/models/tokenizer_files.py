@@ -11,6 +11,7 @@ from cognates.precompute.inputs.models.model_files import (
     matching,
     read_settings,
 )
+from cognates.precompute.inputs.models.remembered import files_digest, remembered
 
 _SETTINGS, _FAST, _ADDED = "tokenizer_config.json", "tokenizer.json", "added_tokens.json"
 _VOCABULARIES = [_FAST, "tokenizer.model", "vocab.json", "merges.txt"]
@@ -44,8 +45,10 @@ def has_tokenizer(folder: Path) -> bool:
     """
     if (folder / _SETTINGS).is_file() and (folder / _FAST).is_file():
         return True
-    if not matching(folder, TOKENIZER_PATTERNS):
-        return False
+    return bool(matching(folder, TOKENIZER_PATTERNS)) and remembered(lambda: _works(folder), folder, "has a tokenizer")
+
+
+def _works(folder: Path) -> bool:
     try:
         tokenizer = read_tokenizer(folder, str(folder))
     except InputError:
@@ -58,6 +61,10 @@ def has_tokenizer(folder: Path) -> bool:
 
 def misfit(folder: Path, lender: Path) -> str | None:
     """Say why the tokenizer in `lender` cannot be the one that the model in `folder` was trained with, or None."""
+    return remembered(lambda: _misfit(folder, lender), folder, "misfit", files_digest(lender))
+
+
+def _misfit(folder: Path, lender: Path) -> str | None:
     configs = (read_settings(place / CONFIG) for place in (folder, lender))
     own_size, size = (config.get("text_config", config).get("vocab_size") for config in configs)
     if own_size and size and own_size != size:

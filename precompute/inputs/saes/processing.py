@@ -74,7 +74,7 @@ def as_hooked_transformer(dictionary: Dictionary, file: WeightFile, after_rms_ga
 
 
 def _model_tensor(model: ModelSource, path: str) -> Tensor:
-    for shard in (file for file in model.weights if file.suffix == ".safetensors"):
+    for shard in (file for file in model.weight_files() if file.suffix == ".safetensors"):
         with safe_open(shard, "pt") as tensors:
             if names := [name for name in tensors.keys() if f".{name}".endswith(f".{path}")]:  # noqa: SIM118
                 return tensors.get_tensor(min(names, key=len)).float()

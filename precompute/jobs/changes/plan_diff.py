@@ -69,7 +69,7 @@ def _tokens(
         raise InputError(f"{shortest.name} reads at most {shortest.longest} tokens. Lower text.context.")
     context = study.text.context or min(DEFAULT_CONTEXT, shortest.longest, trained_on if trained_on >= 4 else 1 << 30)
     model = models[writer]
-    template, single_bos = reading_of(corpus, model, model.tokenizer_folder) if at_hand else (None, False)
+    template, single_bos = reading_of(corpus, model) if at_hand else (None, False)
     tokens = Tokens(corpus, model, _part(study), study.train_share, study.text.tokens, context, prepend_bos)
     return replace(tokens, template=template, single_bos=single_bos)
 

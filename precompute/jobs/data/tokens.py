@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Iterator
 from dataclasses import KW_ONLY
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from cognates.core.errors import InputError
 from cognates.precompute.engine.job import Cost, Job, Work
 from cognates.precompute.inputs.models.language_model import first_token, load_tokenizer
 from cognates.precompute.inputs.models.model_source import ModelSource
+from cognates.precompute.inputs.models.remembered import remembered
 from cognates.precompute.inputs.models.tokenising import (
     chat_template,
     counted_positions,
@@ -31,12 +32,16 @@ from cognates.precompute.jobs.vectors import RowFile
 _LIKE_BOS = re.compile(r"<[^\s<>]+>|\[[A-Z]{3}\]")  # if the text has no such token, no tokenizer is loaded
 
 
-@lru_cache(maxsize=8)
-def reading_of(corpus: Corpus, model: ModelSource, folder: Path | None) -> tuple[str | None, bool]:
+def reading_of(corpus: Corpus, model: ModelSource) -> tuple[str | None, bool]:
     """Return the `template` and `single_bos` with which a model reads a corpus, judged by the corpus's opening.
 
-    Both stay at their defaults for plain text, so that its keys do. The tokenizer's `folder` only keys the cache.
+    Both stay at their defaults for plain text, so that its keys do.
     """
+    folder, read = model.tokenizer_folder or model.folder, partial(_reading_of, corpus, model)
+    return read() if corpus.streamed else tuple(remembered(read, folder, "reading", corpus.content))
+
+
+def _reading_of(corpus: Corpus, model: ModelSource) -> tuple[str | None, bool]:
     opening = corpus.opening()
     chats = [document.structure for document in opening if isinstance(document.structure, Chat)]
     structured = any(document.structure for document in opening)

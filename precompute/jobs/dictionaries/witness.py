@@ -9,7 +9,7 @@ from cognates.precompute.jobs.data.index import Index
 from cognates.precompute.jobs.dictionaries.train import Train
 from cognates.precompute.jobs.vectors import Vectors
 
-# docs/results.md has what these confirm of the bundled seeds.
+# docs/evidence.md has what these confirm of the bundled seeds.
 TOKENS_A_FEATURE, FEWEST_TOKENS, MOST_TOKENS = 128, 1 << 18, 1 << 21
 PASSES, BATCH, LEARNING_RATE = 4, 1024, 4e-3
 

@@ -66,7 +66,7 @@ class _Builder:
         context = min(self.context, model.longest)
         # A dry run has neither the tokenizer of a hub model nor the text of a hub data set.
         known = self.download or (not self.corpus.streamed and model.tokenizer_folder)
-        template, single_bos = reading_of(self.corpus, model, model.tokenizer_folder) if known else (None, False)
+        template, single_bos = reading_of(self.corpus, model) if known else (None, False)
         tokens = Tokens(self.corpus, model, part, self.train_share, count, context, placement.prepend_bos)
         tokens = replace(tokens, template=template, single_bos=single_bos)
         return Activations(tokens, placement.hook, placement.hook_out)

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from cognates.core.dictionaries.dictionary import BARE
 from cognates.core.errors import InputError
-from cognates.precompute.inputs.activations import StoredActivations, check_dimensions, dimensions_of, find_activations
+from cognates.precompute.inputs.activations import StoredActivations, find_activations
 from cognates.precompute.inputs.heads import Head
 from cognates.precompute.inputs.models.embedders import LocalEmbedder, embeds_texts, find_embedder
 from cognates.precompute.inputs.saes.functions import FunctionSae
+from cognates.precompute.inputs.tensors import check_dimensions, dimensions_of
 from cognates.precompute.inputs.text import passages
 from cognates.precompute.inputs.text.corpus import Corpus
 from cognates.precompute.inputs.text.passages import COMPARED, MAIN, TRAIN, TRAIN_SHARE

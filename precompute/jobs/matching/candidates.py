@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,14 +22,16 @@ from cognates.precompute.jobs.data.index import cofiring_seconds
 from cognates.precompute.jobs.member import Member
 from cognates.precompute.store.schemas import Rows, rows
 
-KINDS = ("near", "opposite")
+
+def _digest(arrays: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in arrays:
+        digest.update(np.ascontiguousarray(part).data)
+    return digest.hexdigest()
 
 
 def _solve_once(work: Work, keep: bool, *problem: Any, device: str) -> np.ndarray:
-    digest = hashlib.sha256()
-    for part in problem:
-        digest.update(np.ascontiguousarray(part).data)
-    return work.once(digest.hexdigest(), lambda: [partial(sinkhorn, device=device)(*problem)], keep)[0]
+    return work.once(_digest(problem), lambda: [partial(sinkhorn, device=device)(*problem)], keep)[0]
 
 
 def have_same_tokens(a: Member, b: Member) -> bool:
@@ -82,15 +84,24 @@ class Search(Job):
         in_a, in_b = common_rows(work, self.a, self.b)
         return Features(a.directions, a.index[in_a]), Features(b.directions, b.index[in_b])
 
-    def stored(self, work: Work, kind: str) -> Candidates:
-        """Load the "near" or the "opposite" candidates."""
-        paths = (work.folder(self) / f"{kind}-{name}.npy" for name in Candidates._fields)
-        return Candidates._make(np.load(path) if path.exists() else None for path in paths)
+    def _arrays(self, work: Work) -> list[np.ndarray]:
+        """Return the fields of the near candidates and then of the opposite ones, with a scalar for each None."""
+        a, b = self.sides(work)
+        if self.directions:
+            found = with_opposites(a, b, self.neighbours, self.absolute, work.device, a.width * b.width > DENSE_CELLS)
+        else:
+            found = (near := by_activation(a, b, self.neighbours)), Candidates(near.a[:0], near.b[:0], None)
+        return [np.zeros(()) if values is None else values for candidates in found for values in candidates]
+
+    def candidates(self, work: Work) -> tuple[Candidates, Candidates]:
+        """Return the near and the opposite candidates. They are so large that only a run keeps them."""
+        fields = [values if values.ndim else None for values in work.once(self.key, lambda: self._arrays(work))]
+        return Candidates._make(fields[: len(fields) // 2]), Candidates._make(fields[len(fields) // 2 :])
 
     def problem(self, work: Work, settings: TransportSettings | None = None, keep: bool = False) -> Problem:
         """With `keep`, a transport plan that is solved serves the run's later jobs too."""
         settings, solve = settings or TransportSettings(absolute=self.absolute), partial(_solve_once, work, keep)
-        return Problem(*self.sides(work), self.stored(work, "near"), settings, self.neighbours, work.device, solve)
+        return Problem(*self.sides(work), self.candidates(work)[0], settings, self.neighbours, work.device, solve)
 
     def _warn_of_crowding(self, a: Features, b: Features, near: Candidates) -> None:
         if count := min(map(len, crowded(a, b, near, self.neighbours, self.absolute))):
@@ -101,17 +112,11 @@ class Search(Job):
             )
 
     def run(self, work: Work) -> None:
-        a, b = self.sides(work)
-        found: Sequence[Candidates]
+        """Store only a digest, by which the jobs that read the candidates can tell that they have changed."""
+        near, _ = self.candidates(work)
         if self.directions:
-            found = with_opposites(a, b, self.neighbours, self.absolute, work.device, a.width * b.width > DENSE_CELLS)
-            self._warn_of_crowding(a, b, found[0])
-        else:
-            found = [by_activation(a, b, self.neighbours)]
-        for kind, candidates in zip(KINDS, found, strict=False):
-            for name, values in candidates._asdict().items():
-                if values is not None:
-                    np.save(work.out / f"{kind}-{name}.npy", values)
+            self._warn_of_crowding(*self.sides(work), near)
+        (work.out / "digest.txt").write_text(_digest(values for values in near if values is not None))
 
 
 class Comparison(Job):
@@ -138,7 +143,7 @@ class Comparison(Job):
             family=self.family,
             live_a=len(a.live),
             live_b=len(b.live),
-            pw_mcc=pw_mcc(a, b, joined(*(self.search.stored(work, kind) for kind in KINDS)), self.search.neighbours)
+            pw_mcc=pw_mcc(a, b, joined(*self.search.candidates(work)), self.search.neighbours)
             if self.search.directions
             else None,
         )

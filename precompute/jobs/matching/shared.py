@@ -28,5 +28,5 @@ class Shared(Job):
         if BARE in (a.architecture, b.architecture) or a.encoder.shape[1] != b.encoder.shape[1]:
             return
         first, second = (Features(normalize(side.encoder).numpy()) for side in (a, b))
-        count = count_shared(self.search.stored(work, "near"), (first, second), self.search.neighbours, work.device)
+        count = count_shared(self.search.candidates(work)[0], (first, second), self.search.neighbours, work.device)
         yield rows("shared_features", **self.search.names, pairs=count, share=count / min(a.width, b.width))

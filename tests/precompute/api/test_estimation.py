@@ -127,6 +127,7 @@ import sys, torch
 from cognates.precompute import estimate
 eye = torch.eye(8)
 estimate((torch.relu, eye), (torch.relu, eye), activations=torch.rand(64, 8))
+print(*{{"chardet", "xopen", "safetensors", "huggingface_hub", "pydantic", "sklearn", "psutil"}} & set(sys.modules))
 estimate({[str(OwnSae(seed).save(tmp_path / f"s{seed}")) for seed in (0, 1)]}, activations=torch.randn(64, {DIMENSION}))
 print(*{{"transformers", "sae_lens", "transformer_lens", "streamlit", "duckdb"}} & set(sys.modules))"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)

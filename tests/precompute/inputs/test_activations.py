@@ -6,7 +6,6 @@ from safetensors.torch import save_file
 
 from cognates.core.errors import InputError
 from cognates.precompute.inputs.activations import find_activations
-from cognates.precompute.inputs.files import arrays
 
 ITEMS = torch.randn(24, 3, 5, generator=torch.Generator().manual_seed(0)).half().float()
 TEXTS, GROUPS = [f"café {n}" for n in range(24)], [n % 6 for n in range(24)]
@@ -36,7 +35,7 @@ def rows_of(stored):
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_same_rows_and_key(tmp_path, monkeypatch, name, array):
     content = find_activations(array, None, {}).content
-    monkeypatch.setattr(arrays, "BLOCK_VALUES", 35)
+    monkeypatch.setattr("cognates.precompute.inputs.tensors.BLOCK_VALUES", 35)
     WRITERS[name](tmp_path / name, array)
     stored = find_activations(tmp_path / name, None, {"a": 5})
     np.testing.assert_array_equal(rows_of(stored), array.reshape(-1, 5))

@@ -157,8 +157,8 @@ def test_a_template_counts_in_the_key_of_chats_and_of_no_other_text(source, mode
     chats, plain = find_corpus(str(tmp_path / "a.jsonl")), find_corpus(str(corpus))
     other = with_template(model, tmp_path / "other", TEMPLATE + "!")
     assert source == other == find_model(str(model))
-    assert reading_of(plain, source, source.folder) == (None, False)
-    assert reading_of(chats, source, source.folder) != reading_of(chats, other, other.folder)
+    assert reading_of(plain, source) == (None, False)
+    assert reading_of(chats, source) != reading_of(chats, other)
 
 
 @pytest.mark.parametrize("form", ["chats", "text with BOS"])
@@ -166,7 +166,7 @@ def test_no_sequence_of_a_corpus_starts_with_two_bos(source, tmp_path, form):
     texts = [f"{BOS}{chat[1]['content']}" for chat in CHATS]
     (tmp_path / "a.jsonl").write_bytes(lines("messages", CHATS) if form == "chats" else lines("text", texts))
     corpus = find_corpus(str(tmp_path / "a.jsonl"))
-    template, single_bos = reading_of(corpus, source, source.folder)
+    template, single_bos = reading_of(corpus, source)
     job = Tokens(corpus, source, passages.TRAIN, 1.0, 1000, 4, True, template=template, single_bos=single_bos)
     ((tokens, counted, _),) = job.packed(passages.sample_passages(corpus, job.part, 1.0, job.count), job.count)
     assert tokens.shape == (250, 4)
