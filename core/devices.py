@@ -39,7 +39,8 @@ def to_float64(tensor: torch.Tensor) -> torch.Tensor:
 @cache
 def prefers_onednn() -> bool:
     """Whether the CPU has AVX-512. On AMD's, torch's default, MKL, uses half its width, and oneDNN uses all."""
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    is_there = torch.__version__ >= "2.4" and torch.backends.mkldnn.is_available()
+    return is_there and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 def padded_count(rows: int, device: str | torch.device) -> int:
@@ -50,11 +51,11 @@ def padded_count(rows: int, device: str | torch.device) -> int:
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    if x.device.type != "cpu" or not x.dtype == weight.dtype == torch.float32 or torch.is_autocast_enabled("cpu"):
+    if x.device.type != "cpu" or not x.dtype == weight.dtype == torch.float32:
         return False
     needs_gradient = torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad)
     is_large = weight.numel() >= FEWEST_WEIGHTS and x.numel() >= FEWEST_ROWS * x.shape[-1]
-    return is_large and not needs_gradient and prefers_onednn()
+    return is_large and not needs_gradient and prefers_onednn() and not torch.is_autocast_enabled("cpu")
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

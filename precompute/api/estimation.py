@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 import torch
 from torch import Tensor
 
@@ -33,6 +34,8 @@ from cognates.precompute.inputs.tensors import (
 from cognates.precompute.store.schemas import rows as table_rows
 from cognates.precompute.wording import joined_names
 
+LOWEST_SCIPY = "1.12.0"
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -40,9 +43,7 @@ class Estimate:
     low: float  # the ends of its 95% interval
     high: float
     mark: float
-    role: (
-        str  # "equal" or, if no two SAEs have a like width, L0 and fit, "witness": then the share is of confirmed ones
-    )
+    role: str  # "equal" or, if no two SAEs are equals, "witness": the share is then of confirmed features
     verdicts: pd.DataFrame = field(repr=False)
     partners: pd.DataFrame = field(repr=False)
 
@@ -62,8 +63,13 @@ def _without_notes() -> Iterator[None]:
 def _dictionary(given: Any, name: str, rows: Tensor) -> Dictionary:
     if is_function(given):
         return function_sae(given, name, rows[:: max(1, len(rows) // CHECKED_ROWS)])
-    from cognates.precompute.inputs.saes.checkpoints import load_sae  # only now, since it imports the hub's client
-
+    try:
+        from cognates.precompute.inputs.saes.checkpoints import load_sae  # only now, since it imports file readers
+    except ImportError as error:
+        raise InputError(
+            f"Reading {name} needs all of Cognates' dependencies, and {error.name} is missing or too old. Give it as "
+            "a pair instead, such as (sae.encode, sae.W_dec)."
+        ) from error
     with _without_notes():
         sae = load_sae(given)
     check_dimensions("the activations", rows.shape[1], dimensions_of({name: sae}))
@@ -125,6 +131,10 @@ def estimate(*saes: Any, activations: Any, groups: Any = None) -> Estimate:
         activations: A tensor or array, [rows, d] or [items, positions, d]. A row of zeros is padding.
         groups: A name or number for each item. Items that share one count as one piece of evidence.
     """
+    if np.lib.NumpyVersion(scipy.__version__) < LOWEST_SCIPY:  # an install without dependencies checks no version
+        raise InputError(
+            f"An estimate needs SciPy {LOWEST_SCIPY} or later, and this is {scipy.__version__}. Upgrade it."
+        )
     named, given = _named(saes), as_tensor(activations)
     present = present_rows(blocks_in(given), {})
     layout = Layout(present, numbered_groups(groups, len(present), "groups"))

@@ -162,3 +162,13 @@ def changed(encode=lambda codes: codes, directions=lambda rows: rows):
 def test_what_cannot_be_estimated_is_refused_with_its_cause(other, given, message):
     with pytest.raises(InputError, match=message):
         estimate(OwnSae(0), other, **{"activations": ROWS} | given)
+
+
+def test_an_environment_without_the_dependencies_gets_a_cure(tmp_path, monkeypatch):
+    saved, rows = [OwnSae(seed).save(tmp_path / f"s{seed}") for seed in (0, 1)], torch.randn(64, DIMENSION)
+    monkeypatch.setitem(sys.modules, "cognates.precompute.inputs.saes.checkpoints", None)
+    with pytest.raises(InputError, match=r"Give it as a pair"):
+        estimate(saved, activations=rows)
+    monkeypatch.setattr("scipy.__version__", "1.11.4")
+    with pytest.raises(InputError, match=r"needs SciPy 1\.12"):
+        estimate(saved, activations=rows)

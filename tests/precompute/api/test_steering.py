@@ -44,7 +44,8 @@ def plain_hook(module, vector):
 
 
 def plain_texts(folder, path, vectors, ids, length):
-    network = transformers.AutoModelForCausalLM.from_pretrained(folder).eval()
+    # Only eager attention applies Gemma 2's soft cap in every version of transformers.
+    network = transformers.AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager").eval()
     written = []
     for vector in vectors:
         with plain_hook(network.get_submodule(path), vector):
