@@ -128,7 +128,7 @@ def dense(both):
     model, hook = load_model(find_model(inputs.PYTHIA), "cpu"), inputs.HOOKS[inputs.PYTHIA]
     rows, recipe = (
         inputs.stream(model, hook, inputs.tokens(model, "train", 32_768, 64)),
-        Recipe("topk", 2048, 300, 400, 512),
+        Recipe("topk", 2048, 300, 400, 512, 2e-3),
     )
     saes = [inputs.save_trained(both[0].folder / f"dense{seed}", train(rows, recipe, seed), 300) for seed in range(2)]
 
