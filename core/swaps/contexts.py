@@ -35,7 +35,8 @@ class Contexts(NamedTuple):
 
 def firings_of(side: Features, features: np.ndarray) -> Contexts:
     """List every firing of these ascending features, each feature's in the order of the text."""
-    index = side.index[:, features].sorted_indices()
+    index = side.index[:, features]
+    index.sort_indices()
     return Contexts(np.repeat(features, np.diff(index.indptr)), index.indices, index.data)
 
 

@@ -29,8 +29,7 @@ def mark_controls(
     swaps: tuple[list[np.ndarray], ...] = [], []
     sizes = map(len, np.array_split(np.arange(MARK_SAMPLE), count))
     for done, ((test, matched), size) in enumerate(zip(tests, sizes, strict=True), 1):
-        firings = test.firings(test.a.live)
-        eligible = test.enough(firings.take(test.quarters[firings.rows] == 0))
+        eligible = test.enough(test.firings(test.a.live, test.quarters == 0))
         sample = np.sort(generator("pass mark").permutation(eligible)[:size])
         for quarter, found in enumerate(swaps):
             found.append(runner_up_swaps(test, sample, quarter, matched))

@@ -76,7 +76,9 @@ def judge_features(
     broader = failed & (swaps.swap[worst, np.arange(len(features))] > mark)
     unexplained = failed & ~outlying & ~broader & (targets == worst) & explain
     passed_over = np.where(unexplained & (best != partners), best, -1)
-    mismatched = test.score(features, passed_over[..., None], scoring, mark, targets).passes
+    mismatched = np.zeros(best.shape, bool)
+    if matched is not None:
+        mismatched = test.score(features, passed_over[..., None], scoring, mark, targets).passes
     why, groups = np.full(len(features), None), np.full(best.shape, None)
     why[mismatched.any(axis=0)] = "mismatched"
     for target, choice in enumerate(choices):

@@ -101,10 +101,10 @@ class SwapTest:
         """All targets as one dictionary, so that they share each ablation."""
         return reduce(Features.beside, self.targets)
 
-    def firings(self, features: np.ndarray) -> Contexts:
-        """List every firing that counts of these ascending features."""
-        found = firings_of(self.a, features)
-        return found if self.outliers else found.take(~self.is_outlier[found.rows])
+    def firings(self, features: np.ndarray, among: np.ndarray | bool = True) -> Contexts:
+        """List every firing that counts of these ascending features, on the rows that `among` marks."""
+        found, counted = firings_of(self.a, features), among & (self.outliers | ~self.is_outlier)
+        return found if counted.all() else found.take(np.flatnonzero(counted[found.rows]))
 
     def count_sequences(self, contexts: Contexts) -> np.ndarray:
         """Count the sequences in which each of A's features has one of these contexts."""
@@ -128,7 +128,7 @@ class SwapTest:
         later = self._past_own_quarter(found) if self.main else self.quarters[found.rows] > 0
         left = np.bincount(found.features, later, self.a.width)
         scores = later | (left < FEWEST_SCORED)[found.features]
-        return found.take(~scores), found.take(scores)
+        return found.take(np.flatnonzero(~scores)), found.take(np.flatnonzero(scores))
 
     def choose(self, target: int, features: np.ndarray, contexts: Contexts, groups: bool = False) -> Choice:
         b = self.targets[target]
@@ -167,7 +167,10 @@ class SwapTest:
     def _masses(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each target feature's weighted squared activation, and in effect how many sequences that lies in."""
         weights = self._counted_weights
-        by_sequence = sparse.csr_array((weights, (self.sequences, np.arange(len(weights))))) @ self._b.by_token.power(2)
+        codes = self._b.by_token
+        squares = sparse.csr_array((np.square(codes.data, dtype=np.float64), codes.indices, codes.indptr), codes.shape)
+        places = self.sequences.astype(codes.indices.dtype), np.arange(len(weights), dtype=codes.indices.dtype)
+        by_sequence = sparse.csr_array((weights, places)) @ squares
         totals = by_sequence.sum(axis=0)
         return totals, totals**2 / by_sequence.power(2).sum(axis=0).clip(min=1e-300)
 
@@ -235,7 +238,7 @@ class SwapTest:
         else:
             found, counts = at_hook, contexts.counts(features) * (members > 0)
         (swap, low, high), (elsewhere, margin) = found, np.full((2, len(sets)), np.nan)
-        alone = (members == 1) & (counts > 0)
+        alone = (members == 1) & (counts > 0) & np.isfinite(mark)  # under no mark, only the swap is wanted
         elsewhere[alone], margin[alone] = self._elsewhere(features[alone], sets[alone, 0])
 
         def passes(swap: np.ndarray, elsewhere: np.ndarray) -> np.ndarray:
