@@ -2,7 +2,7 @@
 
     python tests/benchmarks/release.py [FOLDER [PART...]]
 
-FOLDER keeps the studies. All of it takes about 45 minutes on two cores, half of which is the release's demo.
+FOLDER keeps the studies. All of it takes about an hour on two cores, over half of which is the release's demo.
 """
 
 import io
@@ -30,9 +30,12 @@ from measuring import target
 
 REPOSITORY, RELEASE = Path(__file__).parents[2], "e057174"
 MODEL_LIBRARIES = ("transformers", "sae_lens", "transformer_lens", "sentence_transformers", "peft")
-# The jobs behind a transport heatmap, a case study, a whole split tree and the maps.
-PICTURES = ("Read the transport plan of topk-s0 and topk-s1", "Score the pairs of topk-s0 and topk-s1")
-PICTURES += ("Test the splits of pythia-256 in pythia-2048", "Probe boroughs for new-york")
+# The last jobs behind a transport heatmap, a whole split tree and the maps. A case study is known by its table.
+PICTURES = (
+    "Read the transport plan of topk-s0 and topk-s1",
+    "Test the splits of pythia-256 in pythia-2048",
+    "Probe boroughs for new-york",
+)
 VERDICTS = ("Set the pass mark", "Judge the features")
 
 
@@ -58,22 +61,20 @@ class Version(NamedTuple):
         return time.perf_counter() - started, printed
 
     def watch(self, out, *arguments, enough=lambda done: False):
-        """Run a study. Return its jobs, with the second `at` which each was seen done, and its peak GB."""
-        started, done, peak = time.perf_counter(), {}, 0
-        command = self.start(*arguments, "--out", out, "--no-serve")
+        """Run a study, until `enough` jobs are done. Return those, with the seconds `so_far`, and its peak GB."""
+        command, path, peak = self.start(*arguments, "--out", out, "--no-serve"), self.folder / out / "manifest.json", 0
         while True:
-            ended, path = command.poll() is not None, self.folder / out / "manifest.json"
+            ended = command.poll() is not None
             peak = peak if ended else max(peak, command.memory_info().rss)
-            for job in json.loads(path.read_bytes())["jobs"] if path.exists() else ():
-                if job["state"] == "done":
-                    done.setdefault(job["folder"], job | {"at": time.perf_counter() - started})
-            if ended or enough(done.values()):
+            listed = json.loads(path.read_bytes())["jobs"] if path.exists() else []
+            done = [job for job in listed if job["state"] == "done"]
+            if ended or enough(done):
                 break
             time.sleep(1)
         if not ended:
             command.kill()
         assert command.wait() == 0 or not ended, (self.folder / "log").read_text()[-3000:]
-        return pd.DataFrame(done.values()), peak / 1e9
+        return pd.DataFrame(done).assign(so_far=lambda jobs: jobs.seconds.cumsum()), peak / 1e9
 
 
 def versions(folder):
@@ -95,18 +96,20 @@ def verdict_seconds(jobs):
     return jobs.seconds[jobs.label.str.startswith(VERDICTS)].sum()
 
 
+def to_pictures(jobs):
+    first_case = jobs.so_far[["case_studies" in tables for tables in jobs.tables]].min()
+    return max(first_case, *jobs.set_index("label").so_far[list(PICTURES)])
+
+
 def demo(both):
-    runs, peaks = zip(*(version.watch("demo", "demo") for version in both), strict=True)
+    """Time the jobs, which leaves out the seconds in which a command starts."""
+    runs = [version.watch("demo", "demo")[0] for version in both]
     row("The model's verdicts and pass mark", *map(verdict_seconds, runs), "s", 1 / 2)
-    row(
-        "The demo's four pictures",
-        *(jobs.set_index("label").loc[list(PICTURES), "at"].max() for jobs in runs),
-        "s",
-        1 / 4,
+    row("The demo's four pictures", *map(to_pictures, runs), "s", 1 / 4)
+    row("The whole demo", *(jobs.so_far.max() for jobs in runs), "s", 2 / 5)
+    print(
+        f"Our stages end after these seconds:\n{runs[0].groupby('stage', sort=False).so_far.max().round().to_string()}"
     )
-    row("The whole demo", *(jobs["at"].max() for jobs in runs), "s", 2 / 5)
-    print(f"Peak memory: {peaks[0]:.1f} against {peaks[1]:.1f} GB. Our stages end after these seconds:")
-    print(runs[0].groupby("stage", sort=False)["at"].max().round().to_string())
 
 
 def steadiness(both):
