@@ -28,7 +28,9 @@ def serve(folder: Folder, port: Port = None) -> None:
 def query(
     folder: Folder,
     sql: Annotated[str, typer.Argument(help="One SELECT statement.")],
-    output_format: Annotated[Literal["table", "csv", "json"], typer.Option("--format")] = "table",
+    output_format: Annotated[
+        Literal["table", "csv", "json"], typer.Option("--format", help="table, csv or json.")
+    ] = "table",
 ) -> None:
     """Run SQL on a study's tables.
 

@@ -98,7 +98,7 @@ def verdict_seconds(jobs):
 
 def to_pictures(jobs):
     first_case = jobs.so_far[["case_studies" in tables for tables in jobs.tables]].min()
-    return max(first_case, *jobs.set_index("label").so_far[list(PICTURES)])
+    return max(first_case, *jobs.drop_duplicates("label").set_index("label").so_far[list(PICTURES)])
 
 
 def demo(both):
@@ -113,18 +113,16 @@ def demo(both):
 
 
 def steadiness(both):
-    """Judge the demo's seeds on their held-out text too, each version by its own benchmark."""
-    script = (
-        "import verdicts, pathlib; verdicts.changed_verdicts(verdicts.demo_seeds(out := pathlib.Path('demo'))[0], out)"
-    )
-    for version in both:
-        print(f"\n{version.folder.name.capitalize()}:{version.run(script=script)[1]}")
-    # The release asked only that the intervals clear the mark. Today's rule also asks for five sequences.
-    clear = "FROM partners SELECT bool_and(low > 0.5 OR high <= 0.5) AS sure GROUP BY source, feature_a"
-    ours, theirs = (open_study(version.folder / "demo").sql(clear).sure.mean() for version in both)
-    print(
-        f"By the release's rule, {ours:.1%} against {theirs:.1%} are sure; {target('as many', ours >= theirs - 0.001)}"
-    )
+    """Hold the demo's intervals against the release's. The same intervals change as often on other text."""
+    ours, theirs = (open_study(version.folder / "demo").sql("FROM partners") for version in both)
+    pairs = ours.merge(theirs, on=["source", "target", "feature_a", "feature_b"])
+    gaps = pd.concat([pairs[f"{name}_x"] - pairs[f"{name}_y"] for name in ("swap", "low", "high")], axis=1).abs()
+    print(f"Of {len(theirs):,} pairs, {(gaps.max(axis=1) < 0.01).sum():,} have the same partner and interval, to 0.01")
+    # The release asked only that the intervals clear the mark. Today's rule asks more, such as five sequences.
+    clear = [((one.low > 0.5) | (one.high <= 0.5)).groupby([one.source, one.feature_a]).all() for one in (ours, theirs)]
+    sure = [open_study(version.folder / "demo").sql("FROM verdicts").sure.sum() for version in both]
+    print(f"Sure verdicts: {sure[0]:,} against {sure[1]:,}; {target('as many', sure[0] >= sure[1])}")
+    print(f"  by the release's rule, {clear[0].sum():,} against {clear[1].sum():,}")
 
 
 def dense(both):
