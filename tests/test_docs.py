@@ -14,7 +14,7 @@ from cognates.precompute.inputs.text.hierarchies import read_hierarchy
 from cognates.precompute.store.schemas import TABLES
 from cognates.precompute.store.settings import Section, Training
 from cognates.precompute.store.study_file import parse_study
-from support import tiny
+from support import reference, tiny
 
 DOCS = Path(__file__).parent.parent / "docs"
 PAGES = (*DOCS.rglob("*.md"), DOCS.parent / "README.md", *(DOCS.parent / "data").rglob("README.md"))
@@ -24,16 +24,12 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.S)
 
 
-def quoted(page):
-    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (DOCS / page).read_text(encoding="utf-8")))))
-
-
 def test_the_python_example_runs(saes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for sae, name in zip(saes, "ab", strict=False):
         shutil.copytree(sae, f"saes/{name}")
     names = {}
-    exec(blocks("commands.md", "python")[0], names)
+    exec(blocks("reference.md", "python")[0], names)
     assert names["rebuilt"].shape == (4, tiny.DIMENSION)
     assert names["pairs"]["rank"].tolist() == list(range(1, 49))
 
@@ -42,14 +38,14 @@ def test_the_example_of_labels_runs(planted, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     planted.rename("my-study")
     names = {}
-    exec(blocks("labels.md", "python")[0], names)
+    exec(blocks("guides/labels.md", "python")[0], names)
     assert names["done"].imported == 2
 
 
 def test_the_example_commands_run(saes, cli, tmp_path):
     for sae, name in zip(saes, "ab", strict=False):
         shutil.copytree(sae, f"saes/{name}")
-    for line in blocks("commands.md", "sh")[0].splitlines():
+    for line in blocks("reference.md", "sh")[0].splitlines():
         assert cli(*shlex.split(line)[1:]).status == 0, line
     assert (tmp_path / "my-study.html").exists()
     assert load_sae("reliable").width < 48
@@ -76,14 +72,14 @@ def test_every_link_leads_to_a_page_and_a_heading():
 
 
 def test_the_example_hierarchy_is_valid(tmp_path):
-    (tmp_path / "mine.json").write_text(blocks("hierarchies.md", "json")[0])
+    (tmp_path / "mine.json").write_text(blocks("guides/concepts.md", "json")[0])
     assert [concept.name for concept in read_hierarchy(tmp_path / "mine.json").concepts] == ["fruit", "citrus", "berry"]
 
 
 def test_the_example_study_is_valid_and_its_matchers_run(saes, tmp_path):
-    study, matchers = map(tomllib.loads, blocks("study-files.md", "toml"))
+    study, matchers = map(tomllib.loads, blocks("reference.md", "toml"))
     assert len(parse_study(study, "The example").dictionaries) == 2
-    (tmp_path / "my_matcher.py").write_text(blocks("study-files.md", "python")[0])
+    (tmp_path / "my_matcher.py").write_text(blocks("reference.md", "python")[1])
     (tmp_path / "pairs.csv").write_text("feature_a,feature_b\n1,2")
     given = matchers | {"weights_only": True, "dictionaries": [{"paths": list(map(str, saes[:2]))}]}
     best = tiny.run_study(given, tmp_path / "out", tmp_path)[0].sql("FROM matches WHERE rank = 1").set_index("method")
@@ -91,14 +87,17 @@ def test_the_example_study_is_valid_and_its_matchers_run(saes, tmp_path):
     assert best.feature_b["listed"] == 2
 
 
-def test_every_table_column_key_and_flag_is_documented():
-    assert {name for table in TABLES.values() for name in table.schema.names} | set(TABLES) <= quoted("tables.md")
-    assert {
-        key for section in (*Section.__subclasses__(), *Training.__subclasses__()) for key in section.model_fields
-    } <= quoted("study-files.md") | {"matchers", "function", "pairs"}
-    usage = (DOCS / "commands.md").read_text(encoding="utf-8")
-    for name, command in typer.main.get_command(app).commands.items():
-        line = re.search(rf"    cognates {name} .*?(?=\n    cognates|\n\n)", usage, re.S)[0]
-        assert {flag for option in command.params for flag in option.opts if flag.startswith("--")} == set(
-            re.findall(r"--[\w-]+", line)
-        )
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), reference.__doc__
+    assert reference.ROWS.keys() == TABLES.keys()
+
+
+def test_every_key_of_a_study_file_is_documented():
+    sections = *Section.__subclasses__(), *Training.__subclasses__()
+    text = (DOCS / "reference.md").read_text(encoding="utf-8").partition("## Study files")[2].partition("## Views")[0]
+    quoted = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", text))))
+    assert {key for section in sections for key in section.model_fields} - quoted == {"matchers"}  # in its example
+
+
+def test_the_manual_is_short():
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in DOCS.rglob("*.md")) <= 24_000

@@ -25,6 +25,8 @@ ANSWERS = {
     "splits": "split_tests",
     "fine-tuning": "changes",
     "arrays": "verdicts",
+    "layers": "survival",
+    "concepts": "probes",
 }
 SMALLER = {"context": 32, "tokens": 1024, "width": 32, "k": 4, "train_tokens": 4096, "batch": 64}
 
@@ -37,6 +39,10 @@ def stand_ins(tmp_path_factory, model, saes):
         shutil.copytree(sae, folder / f"topk-s{seed}")
     for name, width in (("pythia-256", 12), ("pythia-512", 24), ("pythia-1024", 48), ("smollm2-s0", 48)):
         tiny.save_sae(folder / name, tiny.random_tensors(0, width), model)
+    tiny.save_sae(folder / "block1-s0", tiny.random_tensors(1), model, "blocks.0.hook_resid_post")
+    embedder = tiny.save_embedder(folder / "embedder")
+    for name, width in (("names-128", 12), ("names-256", 24)):
+        tiny.save_sae(folder / name, tiny.random_tensors(0, width), embedder, None)
     tuned = variants.shifted(model, folder / "tuned", block=1, by=tiny.random_tensors(0)["W_dec"][5])
     (tuned / "chat_template.jinja").write_text("{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}")
     starts = ("We", "It is", "Of", "In all", "So")  # the bundled task's words are several tokens each to this model
@@ -64,7 +70,7 @@ def test_a_guides_commands_run(name, stand_ins, model, cli, tmp_path, monkeypatc
         text = text.replace("HuggingFaceTB/SmolLM2-135M-Instruct", str(stand_ins / "tuned"))
         text = re.sub(r"HuggingFaceTB/SmolLM2-135M|EleutherAI/pythia-70m-deduped", str(model), text)
         text = re.sub(r"(?m)^steps = (\d+)0$", r"steps = \1", text)
-        text = "24" if text == "124" else text  # a feature past the stand-ins' width
+        text = "24" if text in ("124", "306") else text  # features past the stand-ins' width
         for key, value in SMALLER.items():
             text = re.sub(rf"(?m)^{key} = .*", f"{key} = {value}", text)
         return text

@@ -11,7 +11,7 @@ from cognates.precompute import open_study
 from support import tiny
 from support.planted_seeds import save_seed
 
-MANUAL = Path(__file__).parents[2] / "docs" / "summary.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference.md"
 
 
 @pytest.fixture(scope="module")

@@ -152,7 +152,7 @@ def test_a_figure_is_saved_as_pdf_and_svg_with_no_network(released, tmp_path, mo
 @pytest.mark.process
 def test_the_manuals_example_runs_and_imports_neither_torch_nor_a_server(study, tmp_path):
     (tmp_path / "my-study").symlink_to(study.root)
-    example = re.search(r"```python\n(.*?)```", (DOCS / "notebooks.md").read_text(encoding="utf-8"), re.S)[1]
+    example = re.search(r"```python\n(.*?)```", (DOCS / "running.md").read_text(encoding="utf-8"), re.S)[1]
     script = f"{example}import sys; print(sorted({{'torch', 'streamlit', 'cognates.app'}} & set(sys.modules)))"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout == f"{study!r}\n[]\n"

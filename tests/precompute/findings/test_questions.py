@@ -14,7 +14,6 @@ from cognates.precompute.findings.catalogue import CATALOGUE, columns
 from cognates.precompute.findings.column import written
 from cognates.precompute.findings.question import Heading, Question, Rows, Table
 from cognates.precompute.findings.report import write_report
-from support import column_tables
 
 
 def test_a_new_question_reaches_the_terminal_json_the_report_and_a_notebook(study, monkeypatch, tmp_path):
@@ -69,7 +68,3 @@ loaded = {{"torch"}} & set(sys.modules)
 summary_json(study, 0, 0)  # only a run prints it, and a run has torch
 print(sorted(loaded | {{"plotly", "streamlit"}} & set(sys.modules)))"""
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
-
-
-def test_the_manuals_columns_are_the_catalogues():
-    assert column_tables.PAGE.read_text(encoding="utf-8") == column_tables.page(), column_tables.__doc__

@@ -47,7 +47,7 @@ def test_a_default_need_only_count_for_one_block(tmp_path):
 def test_the_manuals_study_files_are_accepted(tmp_path):
     shown = (re.findall(r"(?s)```toml\n(.*?)```", page.read_text("utf-8")) for page in DOCS.rglob("*.md"))
     whole = [text for texts in shown for text in texts if "[[dictionaries]]" in text or "[[ladders]]" in text]
-    assert len(whole) > 2
+    assert len(whole) == 2
     for text in whole:
         (tmp_path / "study.toml").write_text(text, "utf-8")
         read_study(tmp_path / "study.toml")

@@ -95,7 +95,7 @@ def test_a_plain_file_is_refused_from_its_size_before_a_row_is_read(tmp_path):
 
 
 def test_the_docs_state_every_limit_beside_its_constant():
-    page = (Path(__file__).parents[4] / "docs" / "text.md").read_text("utf-8")
+    page = (Path(__file__).parents[4] / "docs" / "inputs.md").read_text("utf-8")
     rows = re.findall(r"^\|.*\| ([\d,]+) (\w*).*\| `(\w+)\.(\w+)` \|$", page, re.MULTILINE)
     stated = {
         (module, name): int(n.replace(",", "")) * (10**6 if unit == "MB" else 1) for n, unit, module, name in rows

@@ -1,4 +1,4 @@
-"""Every SAE that sae-lens lists is run or refused by name, as docs/releases.md says."""
+"""Every SAE that sae-lens lists is run or refused by name, as docs/evidence.md says."""
 
 import re
 from collections import Counter, defaultdict
@@ -54,7 +54,7 @@ def test_the_list_is_read_as_sae_lens_reads_it():
 
 def documented():
     """Return the rows of the manual's table: each family's patterns, and its counts by outcome."""
-    page = (Path(__file__).parents[4] / "docs" / "releases.md").read_text(encoding="utf-8").replace(",", "")
+    page = (Path(__file__).parents[4] / "docs" / "evidence.md").read_text(encoding="utf-8").replace(",", "")
     rows = re.findall(r"\| (`.*`) \| (\d+) \| (\d+) \| (\d+) \|", page)
     return {
         tuple(re.findall("`(.*?)`", patterns)): Counter(fast=int(fast), slow=int(slow), refused=int(refused))
