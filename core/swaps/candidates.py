@@ -56,8 +56,8 @@ def _group(b: Features, own: Contexts, weights: np.ndarray, cosines: np.ndarray,
     candidates = candidates[np.argsort(-writes[candidates], kind="stable")[:CANDIDATES]]
     codes, directions = b.index[:, candidates][own.rows].toarray(), b.directions[candidates]
     # By torch, since NumPy's threads take longer to wake than such small products do.
-    roots, directions = torch.from_numpy(codes * np.sqrt(weights)[:, None]), torch.from_numpy(directions)
-    overlaps = ((roots.T @ roots) * (directions @ directions.T)).numpy()
+    roots, units = torch.from_numpy(codes * np.sqrt(weights)[:, None]), torch.from_numpy(directions)
+    overlaps = ((roots.T @ roots) * (units @ units.T)).numpy()
     alone = 2 * writes[candidates] - overlaps.diagonal()
     chosen, gains = [], alone.copy()
     while gains.max(initial=0) >= LEAST_GAIN:

@@ -55,7 +55,7 @@ def test_the_list_is_read_as_sae_lens_reads_it():
 def documented():
     """Return the rows of the manual's table: each family's patterns, and its counts by outcome."""
     page = (Path(__file__).parents[4] / "docs" / "evidence.md").read_text(encoding="utf-8").replace(",", "")
-    rows = re.findall(r"\| (`.*`) \| (\d+) \| (\d+) \| (\d+) \|", page)
+    rows = re.findall(r"\| (`.*`) \| (\d+) \| (\d+) \| (\d+) \|", page.partition("## Published SAEs")[2])
     return {
         tuple(re.findall("`(.*?)`", patterns)): Counter(fast=int(fast), slow=int(slow), refused=int(refused))
         for patterns, fast, slow, refused in rows
