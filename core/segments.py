@@ -28,9 +28,11 @@ def distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, n
     order = None if (keys[1:] >= keys[:-1]).all() else np.argsort(keys, kind="stable")
     is_new = np.diff(keys if order is None else keys[order], prepend=np.iinfo(np.int64).min) != 0
     once, which = np.flatnonzero(is_new), np.cumsum(is_new) - 1
-    if order is not None:
-        once, which[order] = order[once], which.copy()
-    return once, which
+    if order is None:
+        return once, which
+    unsorted = np.empty_like(which)
+    unsorted[order] = which
+    return order[once], unsorted
 
 
 def expand(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from cognates.core.devices import linear
-from cognates.core.dictionaries.encoding import BLOCK_CELLS, OUTLIER_NORM
+from cognates.core.dictionaries.encoding import BLOCK_CELLS, LEAST_ROWS, OUTLIER_NORM
 from cognates.core.dictionaries.features import Features
 
 ROWS_PER_CENTROID = 4  # the fewest at which k-means is tried
@@ -25,11 +25,11 @@ def random_directions(width: int, dimension: int, rng: np.random.Generator) -> F
 def lloyd(rows: np.ndarray, start: np.ndarray) -> np.ndarray:
     """Run k-means from these centroids. One that loses all its rows stays where it is.
 
-    scikit-learn's takes over twice as long on an AMD processor, since it does not multiply by `linear`.
+    scikit-learn's is slower on an AMD processor, since it does not multiply by `linear`.
     """
     x, means = torch.from_numpy(rows), torch.from_numpy(start)
     for _ in range(ITERATIONS):
-        offsets, blocks = means.square().sum(1) / -2, x.split(max(256, BLOCK_CELLS // len(means)))
+        offsets, blocks = means.square().sum(1) / -2, x.split(max(LEAST_ROWS, BLOCK_CELLS // len(means)))
         nearest = torch.from_numpy(np.concatenate([linear(one, means, offsets).numpy().argmax(1) for one in blocks]))
         counts = nearest.bincount(minlength=len(means))[:, None]
         means = torch.where(counts > 0, torch.zeros_like(means).index_add_(0, nearest, x) / counts, means)

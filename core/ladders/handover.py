@@ -28,7 +28,7 @@ class Parent(NamedTuple):
 
 
 def parents_of(smaller: Features, larger: Features, features: np.ndarray, device: str = "cpu") -> Iterator[Parent]:
-    """Go through these features. Each one's cosines are valid only until the next is asked for."""
+    """Go through these features, holding the cosines of one block at a time."""
     index = smaller.index.sorted_indices()
     left, right = (torch.from_numpy(side).to(device) for side in (smaller.directions[features], larger.directions))
     for block, products in product_blocks(left, right):

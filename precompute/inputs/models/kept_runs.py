@@ -39,8 +39,8 @@ class KeptRuns(LRUCache[Hashable, list[Tensor]]):
     put = LRUCache.__setitem__
 
     def __init__(self, device: torch.device) -> None:
-        # A quarter of what the model's weights have left, so that the rest is there for the edits.
         total, free = memory_of(str(device))
+        # On a GPU, a quarter of what the model's weights have left, so that the rest is there for the edits.
         memory = max(1, free // 4) if device.type == "cuda" else min(MEMORY_BYTES, total // 16)
         super().__init__(memory, getsizeof=lambda tensors: min(memory, sum(tensor.nbytes for tensor in tensors)))
         self._written: dict[Hashable, tuple[int, list[tuple[torch.Size, torch.dtype]]]] = {}
